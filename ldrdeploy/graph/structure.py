@@ -1,0 +1,90 @@
+"""Nodes, and the immutable graph that they form."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ldrdeploy.graph.ops import Op
+
+
+class Shape(NamedTuple):
+    channels: int
+    height: int
+    width: int
+
+
+@dataclass(frozen=True, eq=False)
+class Quantization:
+    """real = (stored uint8 - zero_point) * scale, with one entry per channel."""
+
+    scale: NDArray[np.float32]
+    zero_point: NDArray[np.uint8]
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One operator and the one tensor that it makes, which goes by the node's name.
+
+    With `quantization` the tensor is stored as uint8, and otherwise as float32. Any operator may
+    read and write either; only a convolution with integer weights computes in integers.
+    """
+
+    name: str
+    op: Op
+    inputs: tuple[str, ...]
+    shape: Shape
+    quantization: Quantization | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Nodes in an order in which they can run, the input first.
+
+    `outputs` maps public names to nodes, which are never quantized. A corner model has `corners`
+    (8, 1, 1) in the order tl, bl, br, tr, then `scores` (n, 1, 1) if it has class heads. A mask
+    model has `mask` (1, height, width), the probability of "document".
+
+    `class_heads` gives the widths of the heads that `scores` joins. The first tells whether a
+    document is present: by a positive logit if it is 1 wide, and otherwise by a class other than 0.
+    """
+
+    nodes: tuple[Node, ...]
+    outputs: Mapping[str, str]
+    class_heads: tuple[int, ...] = ()
+
+    @property
+    def input(self) -> Node:
+        return self.nodes[0]
+
+    def __getitem__(self, name: str) -> Node:
+        return self._by_name[name]
+
+    def readers(self, name: str) -> list[Node]:
+        """The nodes that take `name` as an input."""
+        return [node for node in self.nodes if name in node.inputs]
+
+    def only_reader(self, name: str) -> Node | None:
+        """The one node that needs `name`; None if there are several, or it is an output."""
+        readers = self.readers(name)
+        return readers[0] if len(readers) == 1 and name not in self.outputs.values() else None
+
+    def replacing(self, nodes: Iterable[Node]) -> "Graph":
+        """This graph with `nodes` in the places of their namesakes."""
+        changed = {node.name: node for node in nodes}
+        return replace(self, nodes=tuple(changed.get(node.name, node) for node in self.nodes))
+
+    def without_unused(self) -> "Graph":
+        """This graph less the nodes that no output depends on."""
+        needed = {self.input.name, *self.outputs.values()}
+        for node in reversed(self.nodes):
+            if node.name in needed:
+                needed.update(node.inputs)
+        return replace(self, nodes=tuple(node for node in self.nodes if node.name in needed))
+
+    @cached_property
+    def _by_name(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes}

@@ -1,0 +1,1 @@
+"""INT8 calibration: the one quantizer for all targets."""
