@@ -1,0 +1,1 @@
+"""C libraries: the generated kernels, compiled, linked and loaded."""
