@@ -1,0 +1,96 @@
+"""Frames and what is known of them, without their pixels."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from ldrdeploy.geometry import Points, Size
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Sample:
+    """An image, or one frame of a video."""
+
+    name: str
+    """What to call the frame in a report. It is never an absolute path."""
+    path: Path
+    size: Size
+    """Of the upright image, after EXIF or video rotation."""
+    clip: str
+    """Shared by the frames of one video. A photo on its own has its name here."""
+    position: int | None = None
+    """The frame's place in the video at `path`, from 0."""
+    corners: Points | None = None
+    """tl, bl, br, tr in the frame's pixels; None where there is no document, or no label."""
+    class_index: int | None = None
+    """The model's class, where the labels give one. It is 0 where there is no document."""
+    class_name: str = ""
+    """The kind of document, for tables by class."""
+    mask: Path | None = None
+    outline: Points | None = None
+    """A labelled polygon of more than four points. `corners` are fitted to it, or to `mask`."""
+
+    @property
+    def key(self) -> str:
+        """A hash of the content, which is equal for copies of a frame."""
+        digest = _digest(self.path)
+        return digest if self.position is None else f"{digest}#{self.position}"
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    samples: tuple[Sample, ...]
+    labelled: bool = True
+    format: str = "images"
+    own_corners: bool = False
+    """Whether labels are known to start at the document's own top-left corner.
+
+    Otherwise they may start at whichever is top-left in the image, or wherever the annotator
+    clicked first. Either way, they run round the document in the direction of tl, bl, br, tr.
+    """
+    notes: tuple[str, ...] = ()
+    """What was resolved while reading, in sentences that the user should be shown."""
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return iter(self.samples)
+
+    def __getitem__(self, index: int) -> Sample:
+        return self.samples[index]
+
+    def subset(self, indices: Iterable[int]) -> "Dataset":
+        return replace(self, samples=tuple(self.samples[index] for index in indices))
+
+    def keys(self) -> list[str]:
+        """Every sample's key, hashed on all cores."""
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(_digest, {sample.path for sample in self}))
+        return [sample.key for sample in self]
+
+    def fingerprint(self) -> str:
+        """A hash of the frames, their order, clips and labels, wherever the files are kept."""
+        digest = hashlib.sha256(repr((self.labelled, self.own_corners)).encode())
+        clips: dict[str, int] = {}
+        for key, sample in zip(self.keys(), self, strict=True):
+            shapes = [s.tolist() for s in (sample.corners, sample.outline) if s is not None]
+            clip = clips.setdefault(sample.clip, len(clips))
+            mask = sample.mask and _digest(sample.mask)
+            record = (key, clip, shapes, mask, sample.class_index, sample.class_name)
+            digest.update(repr(record).encode())
+        return digest.hexdigest()
+
+
+def _digest(path: Path) -> str:
+    status = path.stat()
+    return _digest_of_version(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=1 << 20)
+def _digest_of_version(path: Path, version: tuple[int, ...]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]

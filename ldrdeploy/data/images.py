@@ -1,0 +1,69 @@
+"""Decoding still images, upright and as 8-bit RGB."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pi_heif
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from ldrdeploy.errors import DataError
+from ldrdeploy.geometry import Size
+
+MAX_PIXELS = 250_000_000
+"""Above the 200 megapixels of the largest phone cameras."""
+
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif"}
+    | {".heic", ".heif", ".hif", ".avif", ".jp2", ".ppm", ".pgm", ".pbm"}
+)
+_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
+
+pi_heif.register_heif_opener()
+# Pillow warns above its limit, and refuses above twice that.
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def read_image(path: Path) -> NDArray[np.uint8]:
+    """The (height, width, 3) pixels that a viewer shows."""
+    with open_image(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        return np.asarray(_as_rgb(image))
+
+
+def image_size(path: Path) -> Size:
+    """The size that `read_image` will give, from the header alone."""
+    with open_image(path) as image:
+        # Pillow turns a TIFF's size itself, and its PNG reader decodes the pixels to look for EXIF.
+        header_only = Image.Image.getexif(image) if image.format != "TIFF" else {}
+        sideways = header_only.get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.height, image.width) if sideways else image.size
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Image.Image]:
+    """Open an image, and name it in whatever goes wrong while it is decoded."""
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            yield image
+    except Image.DecompressionBombError:
+        raise DataError(f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels.") from None
+    except UnidentifiedImageError:
+        raise DataError(f"{path} is not an image, or is damaged.") from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        raise DataError(f"{path} cannot be read: {error}.") from None
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode == "F":
+        image = Image.fromarray((np.asarray(image).clip(0, 1) * 255).round().astype(np.uint8))
+    elif image.mode.startswith("I"):
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        paper = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(paper, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -1,0 +1,80 @@
+"""The one resize that calibration, evaluation, `locate` and the frame entry points share.
+
+It is bilinear with two taps, half-pixel centres and no antialiasing, in integers that fit 16-bit
+lanes. On the upright image, rows are blended first and rounded to bytes, and then columns:
+
+    blend(a, b, weight) = (a * (128 - weight) + b * weight + 64) >> 7
+"""
+
+from functools import lru_cache
+from typing import Literal, NamedTuple, get_args
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from ldrdeploy.errors import InputError
+from ldrdeploy.geometry import Size
+
+WEIGHT_BITS = 7
+ONE = 1 << WEIGHT_BITS
+
+Method = Literal["bilinear", "nearest", "area", "bicubic", "pillow-bilinear", "pillow-bicubic"]
+METHODS: tuple[str, ...] = get_args(Method)
+
+_OPENCV = {"nearest": cv2.INTER_NEAREST_EXACT, "area": cv2.INTER_AREA, "bicubic": cv2.INTER_CUBIC}
+_PILLOW = {"pillow-bilinear": Image.Resampling.BILINEAR, "pillow-bicubic": Image.Resampling.BICUBIC}
+
+
+class Taps(NamedTuple):
+    """Along one axis, output[i] = blend(input[first[i]], input[second[i]], weight[i])."""
+
+    first: NDArray[np.int64]
+    second: NDArray[np.int64]
+    weight: NDArray[np.uint16]
+
+
+def taps(source: int, target: int) -> Taps:
+    """The table that takes an axis of `source` pixels to `target` pixels. Weights are below 128."""
+    centres = ((2 * np.arange(target) + 1) * source * ONE + target) // (2 * target)
+    positions = np.clip(centres - ONE // 2, 0, (source - 1) * ONE)
+    first = positions >> WEIGHT_BITS
+    return Taps(first, np.minimum(first + 1, source - 1), (positions % ONE).astype(np.uint16))
+
+
+def blend(
+    first: NDArray[np.uint8], second: NDArray[np.uint8], weight: NDArray[np.uint16]
+) -> NDArray[np.uint8]:
+    return ((first * (ONE - weight) + second * weight + ONE // 2) >> WEIGHT_BITS).astype(np.uint8)
+
+
+def resize(rgb: NDArray[np.uint8], size: Size, method: str = "bilinear") -> NDArray[np.uint8]:
+    """Stretch a (height, width, channels) image to `size`, into a contiguous array."""
+    if method == "bilinear":
+        return _bilinear(rgb, size)
+    if method in _OPENCV:
+        return np.asarray(cv2.resize(rgb, size, interpolation=_OPENCV[method]), np.uint8)
+    if method in _PILLOW:
+        return np.array(Image.fromarray(rgb).resize(size, _PILLOW[method]))
+    raise InputError(f"--resize {method} is not one of {', '.join(METHODS)}.")
+
+
+def _bilinear(image: NDArray[np.uint8], size: Size) -> NDArray[np.uint8]:
+    width, height = size
+    rows, columns = taps(image.shape[0], height), _byte_taps(image.shape[1], width, image.shape[2])
+    lines = image.reshape(len(image), -1)
+    above, below = lines[rows.first], lines[rows.second]
+    left, right = (
+        blend(above.take(side, 1), below.take(side, 1), rows.weight[:, None])
+        for side in (columns.first, columns.second)
+    )
+    return blend(left, right, columns.weight).reshape(height, width, -1)
+
+
+@lru_cache(maxsize=16)
+def _byte_taps(source: int, target: int, channels: int) -> Taps:
+    """`taps` for a row of interleaved channels."""
+    first, second, weight = taps(source, target)
+    offsets = [(side[:, None] * channels + np.arange(channels)).ravel() for side in (first, second)]
+    return Taps(offsets[0], offsets[1], weight.repeat(channels))

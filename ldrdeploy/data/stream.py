@@ -1,0 +1,89 @@
+"""A dataset's frames at the model's size: in order, decoded on all cores, in bounded memory."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ldrdeploy.data import masks
+from ldrdeploy.data.dataset import Dataset, Sample
+from ldrdeploy.data.images import read_image
+from ldrdeploy.data.resize import resize as resize_image
+from ldrdeploy.data.video import Video
+from ldrdeploy.geometry import Points, Size
+
+_DECODING_BYTES = 512 << 20
+"""How much memory all the images that are being decoded may take together."""
+_BYTES_PER_PIXEL = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    sample: Sample
+    rgb: NDArray[np.uint8]
+    """(height, width, 3) at the model's size."""
+
+    @property
+    def size(self) -> Size:
+        """Before resizing."""
+        return self.sample.size
+
+    @property
+    def truth(self) -> Points | None:
+        """The labelled corners, as fractions of width and height."""
+        return None if self.sample.corners is None else self.sample.corners / self.size
+
+    def mask(self, size: Size) -> masks.Mask:
+        """The labelled mask at `size`, drawn from the corners where there is nothing better."""
+        if self.sample.mask:
+            return masks.resize_mask(masks.read_mask(self.sample.mask), size)
+        outline = self.sample.outline
+        return masks.draw_mask(self.truth if outline is None else outline / self.size, size)
+
+
+def frames(dataset: Dataset, size: Size, resize: str = "bilinear") -> Iterator[Frame]:
+    """Yield every frame, with a few more being decoded meanwhile."""
+    decoder = _Decoder()
+    workers = worker_count(max((sample.size[0] * sample.size[1] for sample in dataset), default=1))
+
+    def load(sample: Sample) -> Frame:
+        return Frame(sample, resize_image(decoder.read(sample), size, resize))
+
+    pending: deque[Future[Frame]] = deque()
+    # One thread takes the frames of videos in turn; the codec brings its own threads.
+    with ThreadPoolExecutor(workers) as images, ThreadPoolExecutor(1) as videos:
+        for sample in dataset:
+            pending.append((images if sample.position is None else videos).submit(load, sample))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def read_frame(sample: Sample) -> NDArray[np.uint8]:
+    """One frame at its full size."""
+    return _Decoder().read(sample)
+
+
+def worker_count(pixels: int) -> int:
+    """A thread per core, or fewer where images of `pixels` would take too much memory."""
+    return max(1, min(os.cpu_count() or 1, _DECODING_BYTES // (pixels * _BYTES_PER_PIXEL)))
+
+
+class _Decoder:
+    """Keeps the last video open, so that its frames cost one pass when they are read in order."""
+
+    def __init__(self) -> None:
+        self._video: Video | None = None
+
+    def read(self, sample: Sample) -> NDArray[np.uint8]:
+        if sample.position is None:
+            return read_image(sample.path)
+        video = self._video
+        if video is None or video.path != sample.path or video.position > sample.position + 1:
+            video = self._video = Video(sample.path)
+        return video.read(sample.position)

@@ -1,0 +1,67 @@
+"""Decoding videos from start to end, upright and as 8-bit RGB."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from ldrdeploy.errors import DataError
+from ldrdeploy.geometry import Size
+
+VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".3gp", ".mpg"})
+
+
+class Video:
+    """A video that is never sought in, as seeking by frame number is not exact."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+        if not self._capture.isOpened():
+            raise DataError(f"{path} is not a video, or is damaged.")
+        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        self.position = 0
+        """The number of the next frame, from 0."""
+
+    @property
+    def size(self) -> Size:
+        get = self._capture.get
+        return int(get(cv2.CAP_PROP_FRAME_WIDTH)), int(get(cv2.CAP_PROP_FRAME_HEIGHT))
+
+    @property
+    def frame_rate(self) -> float:
+        return self._capture.get(cv2.CAP_PROP_FPS)
+
+    def __iter__(self) -> Iterator[NDArray[np.uint8]]:
+        while self._advance():
+            yield self._pixels()
+
+    def read(self, position: int) -> NDArray[np.uint8]:
+        """A frame that is not behind the last one read."""
+        while self.position <= position:
+            if not self._advance():
+                raise DataError(
+                    f"{self.path} ends after {self.position} frames, but its labels go on."
+                )
+        return self._pixels()
+
+    def count(self) -> int:
+        """Run to the end to count the frames: a header's count is only an estimate."""
+        while self._advance():
+            pass
+        return self.position
+
+    def _advance(self) -> bool:
+        found = self._capture.grab()
+        if not found and self.position == 0:
+            raise DataError(f"{self.path} holds no frame that can be decoded.")
+        self.position += found
+        return found
+
+    def _pixels(self) -> NDArray[np.uint8]:
+        found, bgr = self._capture.retrieve()
+        if not found:
+            raise DataError(f"{self.path} is damaged at frame {self.position - 1}.")
+        return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint8)
