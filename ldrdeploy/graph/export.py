@@ -1,0 +1,253 @@
+"""A graph as standard ONNX: float, or with QuantizeLinear and DequantizeLinear pairs."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike, NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+from ldrdeploy.graph import ops
+from ldrdeploy.graph.reference import public_shape
+from ldrdeploy.graph.structure import Graph, Node, Quantization
+
+if TYPE_CHECKING:
+    import onnxruntime
+
+INPUT_NAME = "image"
+_OPSET = 17
+_IR_VERSION = 8
+
+
+def to_onnx(graph: Graph) -> onnx.ModelProto:
+    """A model that takes uint8 [N, H, W, 3], and returns [N, 8] and [N, n], or [N, H, W].
+
+    Inside, each node's real [N, C, H, W] tensor goes by `tensor_name`.
+    """
+    writer = _Writer(graph)
+    writer.write_input(graph.input)
+    for node in graph.nodes[1:]:
+        writer.write(node)
+    results = [writer.write_output(public) for public in graph.outputs]
+    _, height, width = graph.input.shape
+    image = helper.make_tensor_value_info(INPUT_NAME, TensorProto.UINT8, ["N", height, width, 3])
+    return helper.make_model(
+        helper.make_graph(writer.nodes, "localizer", [image], results, writer.initializers),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="ldrdeploy",
+    )
+
+
+def tensor_name(node_name: str) -> str:
+    """The name of a node's real tensor in the exported model."""
+    return f"{node_name}/real"
+
+
+def open_session(
+    model: onnx.ModelProto, *, threads: int = 1, optimize: bool = True
+) -> "onnxruntime.InferenceSession":
+    """A quiet ONNX Runtime session on the CPU; 0 threads means one per core."""
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+
+
+class FloatRunner:
+    """Runs a float graph on this host. Several threads may call it at once."""
+
+    provenance: Literal["device", "host", "emulated", "simulated"] = "host"
+    engine = "ONNX Runtime"
+
+    def __init__(self, graph: Graph) -> None:
+        self._names = list(graph.outputs)
+        self._session = open_session(to_onnx(graph))
+
+    def __call__(self, rgb: NDArray[np.uint8]) -> dict[str, NDArray[np.float32]]:
+        batches = self._session.run(self._names, {INPUT_NAME: rgb[None]})
+        return {name: batch[0] for name, batch in zip(self._names, batches, strict=True)}
+
+
+class _Writer:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.nodes: list[onnx.NodeProto] = []
+        self.initializers: list[onnx.TensorProto] = []
+        self._scope = graph.input.name
+
+    def write_input(self, node: Node) -> None:
+        assert isinstance(node.op, ops.Input)
+        planes = self._emit("Transpose", [INPUT_NAME], perm=[0, 3, 1, 2])
+        if node.quantization:
+            self._rename(f"{node.name}/stored")
+            self._emit("DequantizeLinear", [f"{node.name}/stored", *self._form(node.quantization)])
+        else:
+            pixels = self._emit("Cast", [planes], to=TensorProto.FLOAT)
+            if any(node.op.mean):
+                self._emit("Sub", [pixels, self._floats(np.reshape(node.op.mean, (3, 1, 1)))])
+        self._rename(tensor_name(node.name))
+
+    def write(self, node: Node) -> None:
+        self._scope = node.name
+        result = self._compute(node, [tensor_name(name) for name in node.inputs])
+        if node.quantization:
+            form = self._form(node.quantization)
+            self._emit("QuantizeLinear", [result, *form])
+            self._emit("DequantizeLinear", [self._rename(f"{node.name}/stored"), *form])
+        self._rename(tensor_name(node.name))
+
+    def write_output(self, public: str) -> onnx.ValueInfoProto:
+        self._scope = public
+        shape = public_shape(self.graph, public)
+        self._emit("Reshape", [tensor_name(self.graph.outputs[public]), self._ints([-1, *shape])])
+        return helper.make_tensor_value_info(self._rename(public), TensorProto.FLOAT, ["N", *shape])
+
+    def _compute(self, node: Node, inputs: list[str]) -> str:
+        match op := node.op:
+            case ops.Constant():
+                value = op.value.reshape(1, *node.shape).astype(np.float32)
+                return self._emit("Constant", [], value=numpy_helper.from_array(value))
+            case ops.Conv():
+                return self._conv(node, op, inputs)
+            case ops.Pool():
+                kind = "MaxPool" if op.kind == "max" else "AveragePool"
+                return self._emit(
+                    kind, inputs, kernel_shape=op.kernel, strides=op.strides, pads=op.pads
+                )
+            case ops.Reduce(kind="mean", axes=(1, 2)):
+                return self._emit("GlobalAveragePool", inputs)
+            case ops.Reduce(kind="sum"):
+                return self._emit("ReduceSum", [*inputs, self._ints(np.add(op.axes, 1))])
+            case ops.Reduce():
+                axes = [axis + 1 for axis in op.axes]
+                return self._emit(f"Reduce{op.kind.title()}", inputs, axes=axes)
+            case ops.Resize():
+                return self._resize(node, op, inputs[0])
+            case ops.DepthToSpace():
+                return self._emit("DepthToSpace", inputs, blocksize=op.block, mode="DCR")
+            case ops.Unary(kind="silu"):
+                return self._emit("Mul", [*inputs, self._emit("Sigmoid", inputs)])
+            case ops.Unary() | ops.Binary():
+                return self._emit(op.kind.title().replace("_", ""), inputs)
+            case ops.Clip():
+                return self._clip(inputs[0], op.low, op.high)
+            case ops.Softmax():
+                return self._emit("Softmax", inputs, axis=op.axis + 1)
+            case ops.Concat():
+                return self._emit("Concat", self._batched(node, inputs), axis=op.axis + 1)
+            case ops.Slice():
+                ends = np.add(op.starts, np.multiply(op.steps, node.shape))
+                bounds = [op.starts, ends, (1, 2, 3), op.steps]
+                return self._emit("Slice", [*inputs, *map(self._ints, bounds)])
+            case ops.Pad():
+                pads = self._ints([0, 0, *op.pads[:2], 0, 0, *op.pads[2:]])
+                return self._emit("Pad", [*inputs, pads, self._floats(op.value)], mode=op.mode)
+            case ops.Transpose():
+                return self._emit("Transpose", inputs, perm=[0, *(axis + 1 for axis in op.order)])
+        return self._emit("Reshape", [*inputs, self._ints([-1, *node.shape])])
+
+    def _conv(self, node: Node, conv: ops.Conv, inputs: list[str]) -> str:
+        if conv.integer:
+            operands = self._integer_operands(self.graph[node.inputs[0]], conv, conv.integer)
+        else:
+            operands = [inputs[0], self._floats(conv.weight), self._floats(conv.bias)]
+        result = self._emit(
+            "Conv",
+            operands,
+            kernel_shape=conv.kernel,
+            strides=conv.strides,
+            pads=conv.pads,
+            dilations=conv.dilations,
+            group=conv.groups,
+        )
+        for residual in inputs[1:]:
+            result = self._emit("Add", [result, residual])
+        saturates = conv.integer and node.quantization
+        if saturates or (conv.low, conv.high) == (-math.inf, math.inf):
+            return result
+        return self._clip(result, conv.low, conv.high)
+
+    def _integer_operands(
+        self, source: Node, conv: ops.Conv, integer: ops.IntegerWeights
+    ) -> list[str]:
+        real, form = tensor_name(source.name), source.quantization
+        if form is None:
+            return [real, self._scaled(integer.weight, integer.step), self._floats(conv.bias)]
+        if not _uniform(form):
+            # The scales of the input's channels are already inside the integer weights.
+            form = Quantization(np.ones_like(form.scale), form.zero_point)
+            real = self._emit("DequantizeLinear", [f"{source.name}/stored", *self._form(form)])
+        weight = self._scaled(integer.weight, integer.step / form.scale[0])
+        return [real, weight, self._scaled(integer.bias, integer.step)]
+
+    def _resize(self, node: Node, resize: ops.Resize, source: str) -> str:
+        return self._emit(
+            "Resize",
+            [source, "", "", self._batch_shape(node.shape)],
+            mode=resize.mode,
+            coordinate_transformation_mode=resize.coordinates,
+            nearest_mode=resize.rounding,
+        )
+
+    def _batched(self, node: Node, inputs: list[str]) -> list[str]:
+        """`inputs`, with the constants among them repeated for each image."""
+        return [
+            self._emit("Expand", [tensor, self._batch_shape((1, 1, 1))])
+            if isinstance(self.graph[name].op, ops.Constant)
+            else tensor
+            for name, tensor in zip(node.inputs, inputs, strict=True)
+        ]
+
+    def _batch_shape(self, shape: Sequence[int]) -> str:
+        batch = self._emit("Shape", [INPUT_NAME], end=1)
+        return self._emit("Concat", [batch, self._ints(shape)], axis=0)
+
+    def _clip(self, source: str, low: float, high: float) -> str:
+        if (low, high) == (0, math.inf):
+            return self._emit("Relu", [source])
+        bounds = [self._floats(bound) if math.isfinite(bound) else "" for bound in (low, high)]
+        return self._emit("Clip", [source, *bounds])
+
+    def _scaled(self, integers: NDArray[np.integer], scale: NDArray[np.floating]) -> str:
+        zeros = self._constant(np.zeros(len(integers), integers.dtype))
+        operands = [self._constant(integers), self._floats(scale), zeros]
+        return self._emit("DequantizeLinear", operands, axis=0)
+
+    def _form(self, form: Quantization) -> list[str]:
+        channels = 0 if _uniform(form) else slice(None)
+        return [self._floats(form.scale[channels]), self._constant(form.zero_point[channels])]
+
+    def _floats(self, values: ArrayLike) -> str:
+        return self._constant(np.asarray(values, np.float32))
+
+    def _ints(self, values: ArrayLike) -> str:
+        return self._constant(np.asarray(values, np.int64))
+
+    def _constant(self, values: ArrayLike) -> str:
+        name = f"{self._scope}/c{len(self.initializers)}"
+        self.initializers.append(numpy_helper.from_array(np.asarray(values), name))
+        return name
+
+    def _emit(self, op_type: str, inputs: Sequence[str], **attributes: Any) -> str:
+        name = f"{self._scope}/{op_type}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(op_type, inputs, [name], name, **attributes))
+        return name
+
+    def _rename(self, name: str) -> str:
+        """Give the tensor written last the name that its readers will use."""
+        self.nodes[-1].output[0] = name
+        return name
+
+
+def _uniform(form: Quantization) -> bool:
+    return bool(np.ptp(form.scale) == 0 and np.ptp(form.zero_point) == 0)
