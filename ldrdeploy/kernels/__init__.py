@@ -1,0 +1,1 @@
+"""Kernels: a quantized graph in, TVM TIR for each instruction set out."""

@@ -1,0 +1,37 @@
+"""Instruction sets, grouped by the architecture whose library holds them all."""
+
+from dataclasses import dataclass
+
+from ldrdeploy.kernels.isa import arm, x86
+from ldrdeploy.kernels.isa.contract import InstructionSet
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    triple: str
+    """Kernels are built for Android, whose rules (x18 is reserved) also suit Linux."""
+    index_type: str
+    panel: int
+    """The output channels whose weights lie side by side, for all of its instruction sets."""
+    instruction_sets: tuple[InstructionSet, ...]
+    """From the one that every CPU has to the fastest."""
+
+
+X86_64 = Architecture(
+    "x86_64",
+    "x86_64-unknown-linux-android24",
+    "int64",
+    16,
+    (x86.Sse4(), x86.Avx2(), x86.AvxVnni(), x86.Avx512Vnni()),
+)
+AARCH64 = Architecture(
+    "aarch64",
+    "aarch64-unknown-linux-android24",
+    "int64",
+    8,
+    (arm.Neon(), arm.Dotprod(), arm.I8mm()),
+)
+ARMV7 = Architecture("armv7", "armv7a-unknown-linux-androideabi24", "int32", 8, (arm.Armv7(),))
+
+__all__ = ["AARCH64", "ARMV7", "X86_64", "Architecture", "InstructionSet"]

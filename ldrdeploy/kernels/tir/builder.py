@@ -1,0 +1,133 @@
+"""Collects the statements of one TIR function with a plain C signature."""
+
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+import tvm
+from tvm import tirx
+
+from ldrdeploy.kernels.tir.index import Index, Pointer
+from ldrdeploy.kernels.tir.value import Value, literal, type_name
+
+_UNBOUNDED = 2**31 - 1
+
+
+class Builder:
+    def __init__(self, index_type: str) -> None:
+        self.index_type = index_type
+        self.memory_version = 0
+        """Counts the points after which memory that was loaded may have changed."""
+        self._parameters: list[Any] = []
+        self._blocks: list[list[Any]] = [[]]
+        self._known: ChainMap[Hashable, Value] = ChainMap()
+
+    def pointer_parameter(self, name: str, writable: bool = False) -> Pointer:
+        data = tirx.Var(name, tvm.ir.PointerType(tvm.ir.PrimType("uint8"), "global"))
+        buffer = tirx.decl_buffer(_UNBOUNDED, "uint8", name, data, data_alignment=1, layout=None)
+        self._parameters.append(data)
+        self.emit(tirx.DeclBuffer(buffer, data=data))
+        return Pointer(self, buffer, writable)
+
+    def integer_parameter(self, name: str) -> Index:
+        """A C `int32_t`."""
+        self._parameters.append(tirx.Var(name, "int32"))
+        return Index.of(Value(self, self._parameters[-1], "int32", 1))
+
+    def function(self) -> Any:
+        function = tirx.PrimFunc(self._parameters, tirx.stmt_seq(*self._blocks[0]))
+        return function.with_attr("tirx.noalias", True)
+
+    def emit(self, statement: Any) -> None:
+        self._blocks[-1].append(statement)
+
+    def once(self, key: Hashable, make: Callable[[], Any], dtype: str, lanes: int) -> Value:
+        """Bind the expression that `make` returns, unless `key` is already bound in scope."""
+        known = self._known.get(key)
+        if known is None:
+            known = self._known[key] = self._bind(make(), dtype, lanes)
+        return known
+
+    def constant(self, number: float, dtype: str, lanes: int = 1) -> Value:
+        key = ("constant", number, dtype, lanes)
+        if key not in self._known:
+            scalar = literal(number, dtype)
+            expression = scalar if lanes == 1 else tirx.Broadcast(scalar, lanes)
+            self._known.maps[-1][key] = Value(self, expression, dtype, lanes)
+        return self._known[key]
+
+    def intrinsic(self, name: str, dtype: str, lanes: int, *arguments: Value) -> Value:
+        """Call the LLVM intrinsic `llvm.<name>`."""
+        operands = [argument.expression for argument in arguments]
+        return self.once(
+            (name, dtype, *arguments),
+            lambda: tirx.call_llvm_pure_intrin(type_name(dtype, lanes), f"llvm.{name}", *operands),
+            dtype,
+            lanes,
+        )
+
+    def loop(self, start: Index | int, stop: Index | int, step: int = 1) -> Iterator[Index]:
+        """`range` at run time: the body of a Python `for` over this is traced once."""
+        start = Index.of(start)
+        count = (Index.of(stop) - start + (step - 1)) // step
+        if not count.terms and count.constant <= 1:
+            yield from [start][: max(count.constant, 0)]
+            return
+        extent = count.value(self).expression
+        counter = tirx.Var("i", self.index_type)
+        self._blocks.append([])
+        self._known = self._known.new_child()
+        self.memory_version += 1
+        yield start + Index.of(Value(self, counter, self.index_type, 1)) * step
+        self._known = self._known.parents
+        body = tirx.stmt_seq(*self._blocks.pop())
+        self.emit(tirx.For(counter, literal(0, self.index_type), extent, tirx.ForKind.SERIAL, body))
+
+    def spans(self, total: int, size: int) -> Iterator[tuple[Index, int]]:
+        """(start, length) of the pieces of `total`: a loop over the whole ones, then the rest."""
+        whole = total - total % size
+        for start in self.loop(0, whole, size):
+            yield start, size
+        if whole < total:
+            yield Index(whole), total - whole
+
+    def fold(
+        self,
+        count: int,
+        state: Sequence[Value],
+        body: Callable[[Index, list[Value]], Sequence[Value]],
+    ) -> list[Value]:
+        """Pass `state` through `body`, `count` times, in registers."""
+        if count <= 1:
+            return list(body(Index(), list(state)) if count else state)
+        registers = [Register(value) for value in state]
+        for index in self.loop(0, count):
+            changed = body(index, [register.get() for register in registers])
+            for register, value in zip(registers, changed, strict=True):
+                register.set(value)
+        return [register.get() for register in registers]
+
+    def _bind(self, expression: Any, dtype: str, lanes: int) -> Value:
+        variable = tirx.Var("t", expression.ty)
+        self.emit(tirx.Bind(variable, expression))
+        return Value(self, variable, dtype, lanes)
+
+
+class Register:
+    """A variable that keeps its value from one turn of a loop to the next."""
+
+    def __init__(self, first: Value) -> None:
+        self._first = first
+        dtype = type_name(first.dtype, first.lanes)
+        self._buffer = tirx.decl_buffer(1, dtype, "register", scope="local", layout=None)
+        first.builder.emit(tirx.AllocBuffer(self._buffer))
+        self.set(first)
+
+    def get(self) -> Value:
+        first = self._first
+        return first.builder.once(
+            object(), lambda: tirx.BufferLoad(self._buffer, [0]), first.dtype, first.lanes
+        )
+
+    def set(self, value: Value) -> None:
+        value.builder.emit(tirx.BufferStore(self._buffer, value.expression, [0]))

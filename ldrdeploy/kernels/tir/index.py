@@ -1,0 +1,122 @@
+"""Coordinates and addresses, kept affine so that their constant parts stay known in Python."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from tvm import tirx
+
+from ldrdeploy.kernels.tir.value import Value, item_bytes, literal, type_name
+
+if TYPE_CHECKING:
+    from ldrdeploy.kernels.tir.builder import Builder
+
+
+@dataclass(frozen=True)
+class Index:
+    """constant + sum(value * factor for value, factor in terms)."""
+
+    constant: int = 0
+    terms: tuple[tuple[Value, int], ...] = ()
+
+    @staticmethod
+    def of(number: Index | Value | int) -> Index:
+        if isinstance(number, Value):
+            return Index(0, ((number.cast(number.builder.index_type), 1),))
+        return number if isinstance(number, Index) else Index(number)
+
+    def __add__(self, other: Index | int) -> Index:
+        other = Index.of(other)
+        factors = dict(self.terms)
+        for value, factor in other.terms:
+            factors[value] = factors.get(value, 0) + factor
+        terms = tuple(term for term in factors.items() if term[1])
+        return Index(self.constant + other.constant, terms)
+
+    def __sub__(self, other: Index | int) -> Index:
+        return self + other * -1
+
+    def __mul__(self, by: int) -> Index:
+        terms = tuple((value, factor * by) for value, factor in self.terms if by)
+        return Index(self.constant * by, terms)
+
+    def __floordiv__(self, by: int) -> Index:
+        """Exact for any index whose terms `by` divides, and otherwise for those not negative."""
+        if all(factor % by == 0 for _, factor in self.terms):
+            terms = tuple((value, factor // by) for value, factor in self.terms)
+            return Index(self.constant // by, terms)
+        return Index.of(self.value(self.terms[0][0].builder).cast("uint32") / by)
+
+    def __mod__(self, by: int) -> Index:
+        return self - self // by * by
+
+    def minimum(self, other: Index | int) -> Index:
+        return self._extreme(Index.of(other), smaller=True)
+
+    def maximum(self, other: Index | int) -> Index:
+        return self._extreme(Index.of(other), smaller=False)
+
+    def clamp(self, size: int) -> Index:
+        """The nearest index in [0, size)."""
+        return self.maximum(0).minimum(size - 1)
+
+    def within(self, builder: Builder, size: int) -> Value:
+        """Whether this index lies in [0, size)."""
+        return self.value(builder).cast("uint32") < size
+
+    def value(self, builder: Builder) -> Value:
+        products = [value * factor if factor != 1 else value for value, factor in self.terms]
+        if self.constant or not products:
+            products.append(builder.constant(self.constant, builder.index_type))
+        return sum(products[1:], products[0])
+
+    def _extreme(self, other: Index, smaller: bool) -> Index:
+        difference = self - other
+        if not difference.terms:
+            return self if (difference.constant < 0) == smaller else other
+        builder = difference.terms[0][0].builder
+        left, right = self.value(builder), other.value(builder)
+        return Index.of(left.minimum(right) if smaller else left.maximum(right))
+
+
+@dataclass(frozen=True, eq=False)
+class Pointer:
+    """A byte offset into one of a kernel's pointer parameters. Nothing needs to be aligned.
+
+    TVM assumes that parameters never alias, so all that is written goes through a single one.
+    """
+
+    builder: Builder
+    buffer: Any
+    writable: bool
+    offset: Index = Index()  # noqa: RUF009 (immutable)
+
+    def __add__(self, offset: Index | int) -> Pointer:
+        return replace(self, offset=self.offset + offset)
+
+    def load(self, dtype: str, lanes: int = 1) -> Value:
+        size = lanes * item_bytes(dtype)
+        version = self.builder.memory_version if self.writable else None
+        return self.builder.once(
+            ("load", id(self.buffer), self.offset, dtype, lanes, version),
+            lambda: tirx.reinterpret(
+                type_name(dtype, lanes), tirx.BufferLoad(self.buffer, [self._span(size)])
+            ),
+            dtype,
+            lanes,
+        )
+
+    def store(self, value: Value) -> None:
+        data = value.view("uint8").expression
+        self.builder.emit(tirx.BufferStore(self.buffer, data, [self._span(value.bytes)]))
+        self.builder.memory_version += 1
+
+    def unless(self, condition: Value, other: Pointer) -> Pointer:
+        """This pointer where `condition` holds, and otherwise `other`, into the same parameter."""
+        chosen = condition.select(self.offset.value(self.builder), other.offset.value(self.builder))
+        return replace(self, offset=Index.of(chosen))
+
+    def _span(self, size: int) -> Any:
+        start = self.offset.value(self.builder).expression
+        return start if size == 1 else tirx.Ramp(start, literal(1, self.builder.index_type), size)
