@@ -1,0 +1,3 @@
+from ldrdeploy.cli import main
+
+main()

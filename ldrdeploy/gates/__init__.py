@@ -1,0 +1,1 @@
+"""Gates: pure functions from stored records to checks."""

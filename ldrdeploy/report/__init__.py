@@ -1,0 +1,1 @@
+"""Renders stored records for the terminal and the browser. It decides nothing."""

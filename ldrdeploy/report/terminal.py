@@ -1,0 +1,51 @@
+"""Tables and verdicts on standard output. Names are printed as text, never as markup."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ldrdeploy.gates.verdict import Status, Verdict
+
+COLOURS = {Status.PASS: "green", Status.FAIL: "red", Status.UNDECIDED: "yellow"}
+_LOG_WIDTH = 200
+
+
+def console() -> Console:
+    """A log has no width, so only a terminal folds tables."""
+    output = Console(markup=False, highlight=False, emoji=False)
+    if not output.is_terminal:
+        output.width = _LOG_WIDTH
+    return output
+
+
+def print_line(text: str | Text = "", style: str | None = None) -> None:
+    console().print(text, style=style, soft_wrap=True)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in headings:
+        table.add_column(Text(heading), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))
+    console().print(table)
+
+
+def coloured(status: Status) -> Text:
+    return Text(status.value, COLOURS[status])
+
+
+def print_verdict(verdict: Verdict, ending: str = "") -> None:
+    """The caveats, what did not pass, and last of all the verdict's word."""
+    if verdict.caveats:
+        print_line("\nSimulated, not measured or not checked:", "bold")
+    for caveat in verdict.caveats:
+        print_line(f"  - {caveat}")
+    print_line()
+    for check in verdict.problems:
+        print_line(coloured(check.status) + f"  {check.subject}, {check.gate}: {check.message}")
+    word = Text(verdict.status.word, f"bold {COLOURS[verdict.status]}")
+    print_line(Text.assemble(word, f"  {ending}" if ending else ""))
