@@ -1,0 +1,159 @@
+"""The flags that several commands share. A group of flags arrives as one argument."""
+
+import re
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from ldrdeploy.cli import configuration
+from ldrdeploy.cli.values import EXISTING, EXISTING_FOLDER, Channels, Limit, Size
+from ldrdeploy.gates.limits import Limits
+from ldrdeploy.targets import TARGET_NAMES
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+config = click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    is_eager=True,
+    expose_value=False,
+    callback=configuration.load,
+    help=f"Settings to read, instead of ./{configuration.FILE_NAME}.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+data = click.option("--data", type=EXISTING, help="Labelled frames: a label file or a folder.")
+no_labels = click.option(
+    "--no-labels", is_flag=True, help="Take the float model's output as the truth."
+)
+labels_by_position = click.option(
+    "--labels-by-position",
+    is_flag=True,
+    help="Labels start at the image's top left, and say nothing of a document's orientation.",
+)
+calibration = click.option(
+    "--calibration",
+    type=EXISTING,
+    help="Frames to calibrate on; they need no labels. Without it, --data is split.",
+)
+resize = click.option(
+    "--resize",
+    default="bilinear",
+    show_default=True,
+    help="As the model was trained: bilinear, nearest, area, bicubic, pillow-bilinear or "
+    "pillow-bicubic.",
+)
+targets = click.option(
+    "--target",
+    "targets",
+    type=click.Choice(TARGET_NAMES, case_sensitive=False),
+    multiple=True,
+    help="A target; repeat it for more.  [default: all]",
+)
+devices = click.option(
+    "--device",
+    "devices",
+    multiple=True,
+    help="local, adb:SERIAL, ios:UDID, ssh:HOST or qemu:CPU; repeat it for more.",
+)
+baseline = click.option("--baseline", type=EXISTING_FOLDER, help="A release to compare with.")
+precision = click.option(
+    "--precision",
+    default="auto",
+    show_default=True,
+    help="auto keeps the fewest layers in float that meet --max-drop; or int8, float, or the "
+    "layers to keep in float, with commas and * between.",
+)
+no_cache = click.option("--no-cache", is_flag=True, help="Neither read nor write the stage cache.")
+
+
+def _group(argument: str, build: Callable[..., Any], **flags: dict[str, Any]) -> Decorator:
+    """Add `flags`, and pass the command `argument=build(the flags that have a value)`."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def collect(**values: Any) -> Any:
+            own = {name: value for name in flags if (value := values.pop(name)) is not None}
+            return command(**values, **{argument: build(**own)})
+
+        for name, settings in reversed(flags.items()):
+            click.option(f"--{name.replace('_', '-')}", name, **settings)(collect)
+        return collect
+
+    return decorate
+
+
+def _model_options(**values: Any) -> Any:
+    from ldrdeploy.importer.options import ModelOptions
+
+    if "corner_order" in values:
+        values["corner_order"] = tuple(re.findall(r"[^\s,;]+", values["corner_order"].lower()))
+    if "normalize" in values:
+        values["normalize"] = values["normalize"].lower()
+        source = click.get_current_context().get_parameter_source
+        if source("normalize") == ParameterSource.COMMANDLINE:
+            for name in ("mean", "std"):
+                if source(name) == ParameterSource.DEFAULT_MAP:
+                    del values[name]
+    return ModelOptions(**values)
+
+
+def _limits(**values: float) -> Limits:
+    ctx = click.get_current_context()
+    typed = [n for n in values if ctx.get_parameter_source(n) == ParameterSource.COMMANDLINE]
+    per_device = {
+        device: {name: value for name, value in table.items() if name not in typed}
+        for device, table in ctx.meta.get(configuration.DEVICE_TABLES, {}).items()
+    }
+    return Limits(**values, per_device=per_device)
+
+
+def _packaging(**values: Any) -> Any:
+    from ldrdeploy.targets.contract import Packaging
+
+    return Packaging(**values)
+
+
+model = _group(
+    "model_options",
+    _model_options,
+    normalize={"help": "unit (pixel / 255), symmetric, imagenet or raw.  [default: unit]"},
+    mean={"type": Channels(), "help": "With --std, any other normalisation."},
+    std={"type": Channels(), "help": "The model reads (pixel - mean) / std."},
+    bgr={"is_flag": True, "help": "The model reads blue first."},
+    corner_order={"help": "As the model gives its corners.  [default: tl,bl,br,tr]"},
+    size={"type": Size(), "metavar": "WxH", "help": "The input size, where it is dynamic."},
+    heads={"help": "What the outputs hold, such as corners:8,borders:192,class:2."},
+)
+packaging = _group(
+    "packaging",
+    _packaging,
+    name={"help": "Of classes, C symbols and files.  [default: LDRNet]"},
+    version={"help": "Of the packages.  [default: 1.0.0]"},
+    java_package={"help": "Of the Android classes.  [default: org.ldrdeploy.ldrnet]"},
+    min_ios={"type": int, "help": "The oldest iOS to run on.  [default: 16]"},
+)
+
+_LIMITS = {
+    "max_drop": (1, "Mean Jaccard that an artifact may lose against the float model."),
+    "min_jaccard": (1, "The float model's floor."),
+    "max_regression": (1, "Mean Jaccard that may be lost against --baseline."),
+    "max_slowdown": (None, "Growth of the median latency over --baseline's; needs --device."),
+    "max_latency_ms": (None, "The ceiling of the 90th percentile; needs --device."),
+    "max_size_growth": (None, "Growth of a target's files over --baseline's."),
+}
+
+
+def limits(*names: str) -> Decorator:
+    """The flags of these fields of `Limits`, by default of all."""
+    flags = {
+        name: {"type": Limit(0, top), "default": getattr(Limits, name), "show_default": True}
+        | {"help": text}
+        for name, (top, text) in _LIMITS.items()
+        if name in names or not names
+    }
+    return _group("limits", _limits, **flags)

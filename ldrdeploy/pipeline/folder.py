@@ -1,0 +1,117 @@
+"""A written release, opened for reading."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import ValidationError
+
+from ldrdeploy.errors import InputError
+from ldrdeploy.pipeline.manifest import FORMAT, FileRecord, Manifest
+from ldrdeploy.targets import get_target
+
+if TYPE_CHECKING:
+    from ldrdeploy.data import Dataset
+    from ldrdeploy.graph import Graph
+    from ldrdeploy.targets.contract import Runner
+
+MANIFEST = "manifest.json"
+REPORT = "report.html"
+FLOAT_GRAPH = "graphs/float.npz"
+
+_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
+"""File managers leave these in any folder that is looked at."""
+
+
+@dataclass(frozen=True)
+class Release:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path | str) -> "Release":
+        """Read the manifest. The other files are checked against it when they are used."""
+        path = Path(folder, MANIFEST)
+        if not path.is_file():
+            raise InputError(f"{folder} is not a release: it has no {MANIFEST}.")
+        try:
+            stored = json.loads(path.read_bytes())
+            if not isinstance(stored, dict) or stored.get("tool") != "ldrdeploy":
+                raise InputError(f"{path} was not written by ldrdeploy.")
+            if (found := stored.get("format")) != FORMAT:
+                raise InputError(f"{path} has format {found}, and this ldrdeploy reads {FORMAT}.")
+            return cls(Path(folder), Manifest.model_validate(stored))
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"]))
+            raise InputError(f"{path} is damaged at {where}: {first['msg']}.") from None
+        except ValueError as error:
+            raise InputError(f"{path} is damaged: {error}.") from None
+
+    @property
+    def subjects(self) -> list[tuple[str, str]]:
+        """Every (target, variant)."""
+        return [(name, one) for name, variants in self.manifest.targets.items() for one in variants]
+
+    def files(self, target: str) -> dict[str, FileRecord]:
+        """What the manifest says of a target's files."""
+        files = self.manifest.files
+        return {name: files[name] for name in files if name.startswith(f"{target}/")}
+
+    def fingerprint(self, *targets: str) -> str:
+        """A hash of the artifacts of `targets`, by default of all."""
+        chosen = sorted(targets or self.manifest.targets)
+        hashes = [(name, file.sha256) for one in chosen for name, file in self.files(one).items()]
+        return hashlib.sha256(repr(sorted(hashes)).encode()).hexdigest()
+
+    def artifact(self, target: str) -> Path:
+        """A target's folder, after checking that its files are the ones that were written."""
+        if not self.files(target):
+            raise InputError(f"{self.folder} holds no {target} artifact.")
+        self._require_unchanged(self.files(target))
+        return self.folder / target
+
+    def runner(self, target: str, variant: str) -> "Runner":
+        return get_target(target).load(self.artifact(target), self.manifest.packaging, variant)
+
+    def graph(self, name: str = FLOAT_GRAPH) -> "Graph":
+        """The float model, or the one that a `Variant` names."""
+        from ldrdeploy.graph.storage import load_graph
+
+        self._require_unchanged([name])
+        return load_graph(self.folder / name)
+
+    def held_out(self, dataset: "Dataset") -> "Dataset":
+        """`dataset` less every clip that has a frame which calibrated this release."""
+        used = {key.partition("#")[0] for key in self.manifest.calibration_keys}
+        keyed = zip(dataset, dataset.keys(), strict=True)
+        clips = {sample.clip for sample, key in keyed if key.partition("#")[0] in used}
+        return dataset.subset(i for i, sample in enumerate(dataset) if sample.clip not in clips)
+
+    def _require_unchanged(self, names: Iterable[str]) -> None:
+        for name in names:
+            path = self.folder / name
+            if not path.is_file() or file_record(path) != self.manifest.files.get(name):
+                raise InputError(f"{path} is missing, or has changed since it was written.")
+
+
+def is_release(path: Path | str) -> bool:
+    return Path(path, MANIFEST).is_file()
+
+
+def file_record(path: Path) -> FileRecord:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return FileRecord(sha256=digest, bytes=path.stat().st_size)
+
+
+def list_files(folder: Path) -> dict[str, Path]:
+    """Everything in a release but folders and the manifest, by its name in the manifest."""
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    named = {
+        path.relative_to(folder).as_posix(): path for path in paths if path.name not in _LITTER
+    }
+    return {name: named[name] for name in sorted(named) if name != MANIFEST}

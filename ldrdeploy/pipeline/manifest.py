@@ -1,0 +1,72 @@
+"""`manifest.json`: what went into a release, what came out, and how it was judged."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from ldrdeploy.gates.limits import Limits
+from ldrdeploy.gates.records import Accuracy
+from ldrdeploy.gates.verdict import Verdict
+from ldrdeploy.targets.contract import Packaging
+
+FORMAT = 1
+
+
+class ModelRecord(BaseModel, frozen=True):
+    name: str
+    """The source file's name, without its folder."""
+    sha256: str
+    kind: Literal["corners", "mask"]
+    size: tuple[int, int]
+    """The input's width and height."""
+    class_heads: tuple[int, ...] = ()
+    options: dict[str, Any] = {}
+    """The model flags that it was imported with."""
+    facts: dict[str, str] = {}
+    """What was recognised and pruned, by heading."""
+
+
+class DataRecord(BaseModel, frozen=True):
+    fingerprint: str
+    frames: int
+    clips: int
+
+
+class Variant(BaseModel, frozen=True):
+    """One quantized model inside a target's artifact."""
+
+    graph: str
+    """The saved model that it was compiled from, relative to the release."""
+    raised: tuple[str, ...] = ()
+    """The layers kept in higher precision, to meet --max-drop or by --precision."""
+    raised_cost: str = ""
+    """What that costs in time, in a sentence."""
+
+
+class FileRecord(BaseModel, frozen=True):
+    sha256: str
+    bytes: int
+
+
+class Manifest(BaseModel, frozen=True):
+    tool: Literal["ldrdeploy"] = "ldrdeploy"
+    format: int = FORMAT
+    stage: Literal["optimize", "calibrate", "compile", "release"] = "release"
+    """The last stage that ran. Only "release" has passed through the gates."""
+    verdict: Verdict = Verdict()
+    model: ModelRecord
+    resize: str = "bilinear"
+    packaging: Packaging = Packaging()
+    limits: Limits = Limits()
+    precision: str = "auto"
+    targets: dict[str, dict[str, Variant]] = {}
+    calibration: DataRecord | None = None
+    evaluation: DataRecord | None = None
+    notes: tuple[str, ...] = ()
+    """What was resolved or noticed in the data."""
+    accuracy: tuple[Accuracy, ...] = ()
+    versions: dict[str, str] = {}
+    files: dict[str, FileRecord] = {}
+    """Every file but the manifest, by its path in the release."""
+    calibration_keys: tuple[str, ...] = ()
+    """Hashes of the frames that calibrated, so that no later gate uses them."""
