@@ -1,0 +1,1 @@
+"""Finding documents in frames, with a model or a release."""
