@@ -1,0 +1,84 @@
+"""The `ios` target: a Swift package around one Core ML model per variant.
+
+coremltools takes seconds to import, so only the functions that need it import it.
+"""
+
+import platform
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from ldrdeploy.graph import Graph, ops
+from ldrdeploy.quantize.constraints import Constraints
+from ldrdeploy.targets.contract import Packaging, Runner
+from ldrdeploy.targets.ios import profiles
+
+_LARGEST_HALF = float(np.finfo(np.float16).max)
+_IOS_AHEAD_OF_MACOS = 3
+"""macOS 14 has the Core ML of iOS 17."""
+
+
+def variants(packaging: Packaging) -> Mapping[str, Constraints]:
+    shipped = profiles.shipped(packaging.min_ios)
+    return {name: profiles.VARIANTS[name].constraints for name in shipped}
+
+
+def unsupported(graph: Graph) -> list[str]:
+    faults = []
+    for node in graph.nodes:
+        match node.op:
+            case ops.Conv(weight=weight, bias=bias):
+                largest = max(np.abs(weight).max(), np.abs(bias).max())
+            case ops.Constant(value=value):
+                largest = np.abs(value).max()
+            case _:
+                continue
+        if largest > _LARGEST_HALF:
+            faults.append(
+                f"Node {node.name} holds the number {largest:.3g}, but ios computes in float16, "
+                f"which ends at {_LARGEST_HALF:.0f}."
+            )
+    return faults
+
+
+def build(graphs: Mapping[str, Graph], packaging: Packaging, folder: Path) -> None:
+    from ldrdeploy.targets.ios import lowering, mlpackage
+
+    for variant, graph in graphs.items():
+        model = lowering.lower(graph, profiles.VARIANTS[variant].needs_ios)
+        model.version = packaging.version
+        package = package_path(folder, packaging, variant)
+        package.parent.mkdir(parents=True, exist_ok=True)
+        mlpackage.save(model, package)
+
+
+def load(folder: Path, packaging: Packaging, variant: str, compute_units: str = "ALL") -> Runner:
+    """Core ML itself where this host's can run the variant, and otherwise its simulation."""
+    from ldrdeploy.targets.ios.runner import CoreMlRunner, SimulatedRunner
+
+    package, macos = package_path(folder, packaging, variant), platform.mac_ver()[0].split(".")[0]
+    if macos and int(macos) + _IOS_AHEAD_OF_MACOS >= profiles.VARIANTS[variant].needs_ios:
+        return CoreMlRunner(package, compute_units)
+    return SimulatedRunner(package)
+
+
+def inspect(folder: Path, packaging: Packaging) -> list[str]:
+    return []
+
+
+def package_path(folder: Path, packaging: Packaging, variant: str) -> Path:
+    stem = packaging.name if variant == "int8" else f"{packaging.name}-{variant}"
+    return folder / "Sources" / packaging.name / "Models" / f"{stem}.mlpackage"
+
+
+def variant_for(identifier: str, ios: int, packaging: Packaging) -> str:
+    """The variant that the Swift package picks on a device such as "iPhone12,1"."""
+    return profiles.choose(identifier, ios, packaging.min_ios)
+
+
+def write_tensor_twin(package: Path, destination: Path) -> Path:
+    """See `mlpackage.write_tensor_twin`."""
+    from ldrdeploy.targets.ios import mlpackage
+
+    return mlpackage.write_tensor_twin(package, destination)

@@ -1,0 +1,74 @@
+"""The model's variants, and which of them each device runs."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from ldrdeploy.errors import InputError
+from ldrdeploy.quantize.constraints import Constraints
+from ldrdeploy.resources import TARGET_SOURCES
+
+OLDEST_IOS = 15
+"""The first to run an ML Program."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    constraints: Constraints
+    needs_ios: int
+
+
+VARIANTS = {
+    "int8": Variant(
+        Constraints(activations="per_tensor", zero_points="symmetric", half_precision_scales=True),
+        needs_ios=17,
+    ),
+    "int8-weights": Variant(
+        Constraints(activations="float", half_precision_scales=True), needs_ios=16
+    ),
+    "fp16": Variant(Constraints(weights="float", activations="float"), needs_ios=OLDEST_IOS),
+}
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One generation of iPhones; targets/ios/devices.toml explains the fields."""
+
+    generation: int
+    chip: str
+    phones: list[str]
+    variants: Mapping[str, int]
+
+    def choices(self, min_ios: int) -> list[tuple[int, str]]:
+        """(from which iOS on, variant), newest first, less those superseded before `min_ios`."""
+        ranked = sorted(((ios, name) for name, ios in self.variants.items()), reverse=True)
+        later = sum(ios > min_ios for ios, _ in ranked)
+        return ranked[: later + 1]
+
+
+@cache
+def device_profiles() -> list[Profile]:
+    """The profiles, oldest first."""
+    table = tomllib.loads((TARGET_SOURCES / "ios" / "devices.toml").read_text("utf-8"))
+    return [Profile(**device) for device in table["device"]]
+
+
+def shipped(min_ios: int) -> list[str]:
+    """The variants that some device runs on `min_ios` or later."""
+    if min_ios < OLDEST_IOS:
+        raise InputError(
+            f"--min-ios {min_ios} is too old: Core ML runs ML Programs from iOS {OLDEST_IOS} on."
+        )
+    wanted = {name for profile in device_profiles() for _, name in profile.choices(min_ios)}
+    return [name for name in VARIANTS if name in wanted]
+
+
+def choose(identifier: str, ios: int, min_ios: int) -> str:
+    """The variant that the Swift package picks on a device such as "iPhone12,1"."""
+    phone = re.match(r"iPhone(\d+),", identifier)
+    first, *others = device_profiles()
+    profile = [first, *(p for p in others if phone and p.generation <= int(phone[1]))][-1]
+    choices = profile.choices(min_ios)
+    return next((name for since, name in choices if since <= ios), choices[-1][1])
