@@ -1,0 +1,69 @@
+"""This host: the `linux` library on Linux, Core ML on a Mac, and OpenVINO on both."""
+
+import fcntl
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ldrdeploy.devices.channel import Channel, ProcessChannel
+from ldrdeploy.devices.contract import COMPUTE_UNITS, Artifact, Session
+from ldrdeploy.devices.protocol import RunnerSession
+from ldrdeploy.devices.records import Placement
+from ldrdeploy.devices.shell import ShellDevice
+
+
+class LocalDevice(ShellDevice):
+    python = sys.executable
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return ("ios" if sys.platform == "darwin" else "linux", "openvino")
+
+    def spawn(self, script: str) -> Channel:
+        return ProcessChannel(["/bin/sh", "-c", script])
+
+    def describe(self) -> None:
+        super().describe()
+        self.info = self.info.model_copy(update={"provenance": "host"})
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        # Any user can lock a folder, whoever made it.
+        folder = Path(tempfile.gettempdir(), "ldrdeploy.lock")
+        folder.mkdir(exist_ok=True)
+        lock = os.open(folder, os.O_RDONLY)
+        try:
+            self.wait_for(lambda: _try_lock(lock))
+            self.describe()
+            yield
+        finally:
+            os.close(lock)
+
+    def placements(self, artifact: Artifact) -> list[Placement]:
+        if artifact.target == "ios" and "ios" in self.targets:
+            return list(COMPUTE_UNITS)
+        return super().placements(artifact)
+
+    @contextmanager
+    def start(self, artifact: Artifact, placement: Placement) -> Iterator[Session]:
+        if artifact.target != "ios":
+            with super().start(artifact, placement) as session:
+                yield session
+            return
+        from ldrdeploy.targets.ios import package_path
+
+        package = package_path(artifact.folder, artifact.packaging, artifact.variant)
+        command = self.worker("coreml", artifact, [self.place(package), placement.name])
+        with self.converse(command) as conversation:
+            yield RunnerSession(conversation, "Core ML", artifact.size, artifact.outputs, placement)
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,58 @@
+"""The programs that run artifacts on devices, and the files that they load."""
+
+import platform
+import tempfile
+import threading
+from functools import cache
+from pathlib import Path
+
+from ldrdeploy.devices.contract import Artifact
+from ldrdeploy.native import toolchain
+from ldrdeploy.resources import TARGET_SOURCES
+
+WORKER = Path(__file__).with_name("worker.py")
+ANDROID_ABIS = {"aarch64": "arm64-v8a", "armv7": "armeabi-v7a", "x86_64": "x86_64"}
+TRIPLES = {
+    "aarch64": "aarch64-unknown-linux-gnu",
+    "armv7": "armv7a-unknown-linux-gnueabi",
+    "x86_64": "x86_64-unknown-linux-gnu",
+}
+
+_SOURCES = TARGET_SOURCES / "runner"
+_building = threading.Lock()
+
+
+def library_path(artifact: Artifact, abi: str) -> Path:
+    """Where an `android` or `linux` artifact has its library for `abi`, if it has one."""
+    folder = ANDROID_ABIS.get(abi, abi) if artifact.target == "android" else abi
+    return artifact.folder / folder / f"lib{artifact.packaging.name.lower()}.so"
+
+
+def runner(abi: str) -> Path:
+    """A static program that needs only the kernel."""
+    flags = ("-fno-pic", "-fno-builtin")
+    return _build("runner", TRIPLES[abi], flags, ("-static", "-z", "max-page-size=65536"))
+
+
+def instruction_counter(qemu_major: int) -> Path:
+    """A plugin for the QEMU on this host."""
+    version = 1 if qemu_major < 9 else 2 if qemu_major == 9 else 4
+    flags = (f"-DPLUGIN_VERSION={version}", "-fvisibility=default")
+    return _build("instruction_counter", TRIPLES[platform.machine()], flags, ("-shared",))
+
+
+def _build(name: str, triple: str, flags: tuple[str, ...], linking: tuple[str, ...]) -> Path:
+    with _building:
+        output = Path(_folder().name, triple, name)
+        if not output.exists():
+            output.parent.mkdir(exist_ok=True)
+            code = toolchain.compile_c(
+                _SOURCES / f"{name}.c", triple, output.with_suffix(".o"), flags
+            )
+            toolchain.link(*linking, "--strip-all", code, "-o", output)
+        return output
+
+
+@cache
+def _folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="ldrdeploy-")
