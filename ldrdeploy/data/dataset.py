@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
+
 from ldrdeploy.geometry import Points, Size
 
 
@@ -62,6 +64,20 @@ class Dataset:
 
     def __getitem__(self, index: int) -> Sample:
         return self.samples[index]
+
+    @property
+    def by_position(self) -> bool:
+        """Whether (nearly) every label starts at the corner that is top-left in the image.
+
+        Then either all documents are upright or the labels ignore which way up they are, and a
+        model that starts at another corner on some of the frames may well be right.
+        """
+        corners = np.array([s.corners for s in self if s.corners is not None]).reshape(-1, 4, 2)
+        # Tools disagree on which corner is top-left when a document stands near 45 degrees.
+        top = corners[:, 3] - corners[:, 0] + corners[:, 2] - corners[:, 1]
+        level = np.abs(np.arctan2(top[:, 1], top[:, 0])) < np.radians(60)
+        first = corners.sum(-1).argmin(-1) == 0
+        return bool((level | first).sum() >= 0.98 * len(corners))
 
     def subset(self, indices: Iterable[int]) -> "Dataset":
         return replace(self, samples=tuple(self.samples[index] for index in indices))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from ldrdeploy.errors import DataError
-from ldrdeploy.geometry import Size
+from ldrdeploy.geometry import Points, Size
 
 MAX_PIXELS = 250_000_000
 """Above the 200 megapixels of the largest phone cameras."""
@@ -35,13 +35,25 @@ def read_image(path: Path) -> NDArray[np.uint8]:
         return np.asarray(_as_rgb(image))
 
 
-def image_size(path: Path) -> Size:
-    """The size that `read_image` will give, from the header alone."""
+def image_header(path: Path) -> tuple[Size, int]:
+    """The size that `read_image` will give, and the EXIF orientation, without decoding."""
     with open_image(path) as image:
-        # Pillow turns a TIFF's size itself, and its PNG reader decodes the pixels to look for EXIF.
-        header_only = Image.Image.getexif(image) if image.format != "TIFF" else {}
-        sideways = header_only.get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return (image.height, image.width) if sideways else image.size
+        # The PNG reader's own getexif decodes the pixels, to look for EXIF behind them.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+        orientation = orientation if orientation in range(1, 9) else 1
+        # Pillow turns a TIFF's size itself.
+        sideways = orientation > 4 and image.format != "TIFF"
+        return (image.height, image.width) if sideways else image.size, orientation
+
+
+def stored_to_upright(fractions: Points, orientation: int) -> Points:
+    """Move points as an EXIF orientation moves the pixels."""
+    points = fractions[:, ::-1] if orientation > 4 else fractions
+    return np.where((orientation in (2, 3, 6, 7), orientation in (3, 4, 7, 8)), 1 - points, points)
+
+
+def over_pixel_limit(path: Path) -> DataError:
+    return DataError(f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels.")
 
 
 @contextmanager
@@ -51,7 +63,7 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         with Image.open(path, formats=_FORMATS) as image:
             yield image
     except Image.DecompressionBombError:
-        raise DataError(f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels.") from None
+        raise over_pixel_limit(path) from None
     except UnidentifiedImageError:
         raise DataError(f"{path} is not an image, or is damaged.") from None
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:

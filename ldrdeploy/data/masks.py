@@ -6,16 +6,30 @@ import cv2
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
+from PIL import Image, ImageOps
 
 from ldrdeploy import geometry
-from ldrdeploy.data.images import read_image
+from ldrdeploy.data.fitting import fit_sides
+from ldrdeploy.data.images import open_image
 from ldrdeploy.geometry import Points, Size
 
 Mask = NDArray[np.bool_]
 
 
 def read_mask(path: Path) -> Mask:
-    return read_image(path).max(-1) > 127
+    """Where a mask is not black or transparent, be it 0 and 255, class numbers or colours."""
+    with open_image(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.has_transparency_data:
+            image = Image.alpha_composite(
+                Image.new("RGBA", image.size, "black"), image.convert("RGBA")
+            )
+        grey = image.mode != "P" and len(image.getbands()) == 1
+        levels = np.asarray(image) if grey else np.maximum.reduce(image.convert("RGB").split())
+        lossy = image.format == "JPEG"
+    # Soft edges and JPEG's ringing are not the document, but class 1 beside class 2 is.
+    top = levels.max()
+    return levels > (top / 2 if top > 100 or lossy or levels.dtype.kind == "f" else 0)
 
 
 def resize_mask(mask: Mask, size: Size) -> Mask:
@@ -38,10 +52,29 @@ def mask_iou(truth: Mask, prediction: Mask) -> float:
     return float(np.count_nonzero(truth & prediction) / union) if union else 1.0
 
 
-def fit_mask(mask: NDArray[np.floating] | Mask) -> Points | None:
-    """The quadrilateral round a mask's largest region, in fractions and ordered by position."""
-    contours, _ = cv2.findContours((mask > 0.5).astype(np.uint8), cv2.RETR_EXTERNAL, 1)
-    if not contours:
+def fit_mask(mask: NDArray[np.floating] | Mask, least_area: float = 0.002) -> Points | None:
+    """The corners of the largest region above 0.5, in fractions and ordered by position.
+
+    None if it covers less than `least_area` of the frame, and so is noise.
+    """
+    inside = (mask > 0.5).astype(np.uint8)
+    contours, _ = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    largest = max(contours, key=cv2.contourArea, default=None)
+    if largest is None or cv2.contourArea(largest) < least_area * mask.size:
         return None
-    box = cv2.boxPoints(cv2.minAreaRect(max(contours, key=cv2.contourArea)))
-    return geometry.order_by_position(box + 0.5) / mask.shape[::-1]
+    pixels = largest.reshape(-1, 2)
+    extent = (pixels[:, None] + geometry.UNIT_SQUARE).reshape(-1, 2)
+    corners = fit_sides(extent, _crossings(mask, pixels), slack=1.0)
+    return None if corners is None else corners / mask.shape[::-1]
+
+
+def _crossings(mask: NDArray[np.floating] | Mask, pixels: NDArray[np.integer]) -> Points:
+    """Where the mask falls through 0.5 next to a contour's pixels. The frame's edge gives none."""
+    found = []
+    for step in np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]):
+        x, y = np.clip(pixels + step, 0, np.subtract(mask.shape[::-1], 1)).T
+        here, there = mask[pixels[:, 1], pixels[:, 0]].astype(float), mask[y, x].astype(float)
+        falls = there <= 0.5
+        share = (here[falls] - 0.5) / (here[falls] - there[falls])
+        found.append(pixels[falls] + 0.5 + share[:, None] * step)
+    return np.concatenate(found)

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ _BYTES_PER_PIXEL = 10
 class Frame:
     sample: Sample
     rgb: NDArray[np.uint8]
-    """(height, width, 3) at the model's size."""
+    """(height, width, 3)."""
 
     @property
     def size(self) -> Size:
@@ -45,13 +45,14 @@ class Frame:
         return masks.draw_mask(self.truth if outline is None else outline / self.size, size)
 
 
-def frames(dataset: Dataset, size: Size, resize: str = "bilinear") -> Iterator[Frame]:
-    """Yield every frame, with a few more being decoded meanwhile."""
+def frames(dataset: Dataset, size: Size | None, resize: str = "bilinear") -> Iterator[Frame]:
+    """Yield every frame at `size`, or at its own, with a few more being decoded meanwhile."""
     decoder = _Decoder()
-    workers = worker_count(max((sample.size[0] * sample.size[1] for sample in dataset), default=1))
+    workers = worker_count(sample.size for sample in dataset)
 
     def load(sample: Sample) -> Frame:
-        return Frame(sample, resize_image(decoder.read(sample), size, resize))
+        rgb = decoder.read(sample)
+        return Frame(sample, resize_image(rgb, size, resize) if size else rgb)
 
     pending: deque[Future[Frame]] = deque()
     # One thread takes the frames of videos in turn; the codec brings its own threads.
@@ -69,8 +70,9 @@ def read_frame(sample: Sample) -> NDArray[np.uint8]:
     return _Decoder().read(sample)
 
 
-def worker_count(pixels: int) -> int:
-    """A thread per core, or fewer where images of `pixels` would take too much memory."""
+def worker_count(sizes: Iterable[Size]) -> int:
+    """A thread per core, or fewer where images of these sizes would take too much memory."""
+    pixels = max((width * height for width, height in sizes), default=1)
     return max(1, min(os.cpu_count() or 1, _DECODING_BYTES // (pixels * _BYTES_PER_PIXEL)))
 
 

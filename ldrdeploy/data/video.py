@@ -1,5 +1,6 @@
 """Decoding videos from start to end, upright and as 8-bit RGB."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,10 +8,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ldrdeploy.data.images import MAX_PIXELS, over_pixel_limit
 from ldrdeploy.errors import DataError
 from ldrdeploy.geometry import Size
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".3gp", ".mpg"})
+
+
+def is_video(name: Path | str) -> bool:
+    return Path(name).suffix.lower() in VIDEO_SUFFIXES
 
 
 class Video:
@@ -22,6 +28,8 @@ class Video:
         if not self._capture.isOpened():
             raise DataError(f"{path} is not a video, or is damaged.")
         self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        if math.prod(self.size) > MAX_PIXELS:
+            raise over_pixel_limit(path)
         self.position = 0
         """The number of the next frame, from 0."""
 

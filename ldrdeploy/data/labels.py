@@ -1,0 +1,102 @@
+"""What a format's reader hands over: labels as they were written, before any image is opened."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ldrdeploy.errors import DataError
+from ldrdeploy.geometry import CORNER_NAMES, Points, Size
+
+_CORNER_SPELLINGS = {
+    spelling: name
+    for name, rows in (("t", ("t", "top", "upper", "u")), ("b", ("b", "bottom", "lower")))
+    for name, columns in ((name + "l", ("l", "left")), (name + "r", ("r", "right")))
+    for row in rows
+    for column in columns
+    for spelling in (row + column, column + row)
+}
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Shape:
+    """An outline in pixels or fractions, in either direction."""
+
+    points: Points
+    name: str = ""
+    """The kind of thing that it outlines."""
+    own_corners: bool = False
+    """Whether the format says that the points are tl, bl, br, tr."""
+    box: bool = False
+    """Whether it is only a bounding box, which says nothing of corners."""
+
+    @property
+    def is_drawn(self) -> bool:
+        """Equal points, such as all zeros, stand for "no document"."""
+        return bool((self.points != self.points[:1]).any())
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Label:
+    """All that one label file says about one frame."""
+
+    file: Path
+    origin: str
+    """Where to send the user: `labels.csv, line 14`."""
+    image: str
+    """The image or video as the label names it, perhaps without its extension."""
+    shapes: Sequence[Shape] = ()
+    """Empty where there is no document."""
+    size: Size | None = None
+    """The size of the image that was labelled."""
+    position: int | None = None
+    """The frame of a video, from 0."""
+    clip: str = ""
+    class_index: int | None = None
+    mask: Path | None = None
+
+
+class Notes:
+    """What was resolved while reading. Each kind is said once, with its count and first case."""
+
+    def __init__(self) -> None:
+        self._cases: dict[str, list[str]] = defaultdict(list)
+
+    def add(self, finding: str, case: str) -> None:
+        self._cases[finding].append(case)
+
+    def sentences(self) -> tuple[str, ...]:
+        return tuple(f"{finding} ({some(cases, 1)})." for finding, cases in self._cases.items())
+
+
+def some(cases: Sequence[str], count: int = 3) -> str:
+    more = f" and {len(cases) - count} more" if len(cases) > count else ""
+    return "; ".join(cases[:count]) + more
+
+
+def plain(name: object) -> str:
+    """A name without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", str(name).casefold())
+
+
+def corner_name(name: object) -> str | None:
+    """`Top left` is `tl`."""
+    return _CORNER_SPELLINGS.get(plain(name).replace("corner", ""))
+
+
+def keypoints(points: Points, names: Sequence[object], kind: str, origin: str) -> Shape:
+    """Four points, put in order if their names say which corner each is."""
+    if len(points) != 4:
+        raise DataError(f"{origin} has {len(points)} keypoints; a document needs its 4 corners.")
+    corners = [corner_name(name) for name in names]
+    if set(corners) != set(CORNER_NAMES):
+        return Shape(points, kind)
+    return Shape(points[[corners.index(name) for name in CORNER_NAMES]], kind, own_corners=True)
+
+
+def unplaced_corner(origin: str) -> DataError:
+    return DataError(
+        f"{origin} leaves a corner unlabelled, so the frame cannot be scored. Give the corner its "
+        "position, which may lie outside the image, or remove the frame."
+    )

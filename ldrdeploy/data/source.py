@@ -1,0 +1,91 @@
+"""A file that may hold labels, parsed once for all the readers that look at it."""
+
+import gzip
+import json
+import zlib
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from ldrdeploy.data.labels import Notes
+from ldrdeploy.errors import DataError
+
+MAX_LABEL_BYTES = 256 << 20
+"""SmartDoc's 25,000 frames take 5 MB."""
+
+
+class UnreadableFile(DataError):
+    """A file whose syntax is broken, so that it is not known whether it holds labels."""
+
+
+class Source:
+    """Of `json`, `xml` and `lines`, those that the content is not are empty.
+
+    JSON's keys, and XML's tags and attribute names, are in lower case.
+    """
+
+    def __init__(self, path: Path, name: str, notes: Notes) -> None:
+        self.path = path
+        self.name = name
+        self.notes = notes
+
+    @cached_property
+    def json(self) -> dict[str, Any]:
+        if self._opening != b"{":
+            return {}
+        try:
+            return json.loads(self._text, object_pairs_hook=_with_lower_keys)
+        except (ValueError, RecursionError) as error:
+            raise UnreadableFile(f"{self.name} is not valid JSON: {error}.") from None
+
+    @cached_property
+    def xml(self) -> ElementTree.Element:
+        if self._opening != b"<":
+            return ElementTree.Element("")
+        try:
+            root = ElementTree.fromstring(self._bytes)
+        except (ElementTree.ParseError, ValueError, LookupError) as error:
+            raise UnreadableFile(f"{self.name} is not valid XML: {error}.") from None
+        for element in root.iter():
+            element.tag = element.tag.rpartition("}")[2].lower()
+            element.attrib = _with_lower_keys(element.items())
+        return root
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return [] if self._opening in (b"{", b"<") else self._text.splitlines(keepends=True)
+
+    @cached_property
+    def _opening(self) -> bytes:
+        return self._bytes[:4096].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1]
+
+    @cached_property
+    def _text(self) -> str:
+        try:
+            return self._bytes.decode(json.detect_encoding(self._bytes))
+        except UnicodeDecodeError:
+            raise UnreadableFile(
+                f"{self.name} is not Unicode text. Save it as UTF-8 (in a spreadsheet: CSV UTF-8)."
+            ) from None
+
+    @cached_property
+    def _bytes(self) -> bytes:
+        try:
+            size = self.path.stat().st_size
+            if size <= MAX_LABEL_BYTES and self.path.suffix.lower() == ".gz":
+                with gzip.open(self.path) as file:
+                    size = len(content := file.read(MAX_LABEL_BYTES + 1))
+            elif size <= MAX_LABEL_BYTES:
+                content = self.path.read_bytes()
+        except (OSError, EOFError, zlib.error) as error:
+            raise UnreadableFile(f"{self.name} cannot be read: {error}.") from None
+        if size > MAX_LABEL_BYTES:
+            raise UnreadableFile(
+                f"{self.name} is over the limit of {MAX_LABEL_BYTES >> 20} MB for a label file."
+            )
+        return content
+
+
+def _with_lower_keys(pairs: Any) -> dict[str, Any]:
+    return {key.strip().lower(): value for key, value in pairs}
