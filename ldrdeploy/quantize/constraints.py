@@ -25,4 +25,5 @@ class Constraints:
     """The runtime may add two uint8 x int8 products in 16 bits, as x86 does without VNNI."""
 
     half_precision_scales: bool = False
-    """Scales are stored as float16."""
+    """Scales are stored as float16. A weight's is its step over the scale of its input, for which
+    the image counts as having 1 / 256."""

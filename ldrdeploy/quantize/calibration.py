@@ -1,0 +1,88 @@
+"""The one quantizer: statistics taken once, and a graph for each set of constraints."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from ldrdeploy.graph import Graph, Node, Quantization
+from ldrdeploy.quantize import forms
+from ldrdeploy.quantize.constraints import Constraints
+from ldrdeploy.quantize.equalize import equalize, share_ranges
+from ldrdeploy.quantize.frames import FrameStore, Image
+from ldrdeploy.quantize.layers import integer_layer
+from ldrdeploy.quantize.pixels import pixel_form, with_whole_mean
+from ldrdeploy.quantize.plan import Plan, make_plan, only_moves
+from ldrdeploy.quantize.rotation import rotate_streams
+from ldrdeploy.quantize.sources import ErrorSources, find_error_sources
+from ldrdeploy.quantize.statistics import Statistics, measure
+
+
+_GRADIENT_FRAMES = 48
+_RANKING_FRAMES = 32
+
+
+class Calibration:
+    """What a float graph does on some frames, from which it can be quantized for any target."""
+
+    def __init__(self, graph: Graph, frames: Iterable[Image]) -> None:
+        self.source = graph
+        self.frames = FrameStore(frames, *graph.input.shape[1:])
+        graph = with_whole_mean(graph)
+        plan = make_plan(graph)
+        self.graph = rotate_streams(graph, plan, self.frames.sample(_GRADIENT_FRAMES))
+        """The source's function, in the form that rounds best."""
+        seen = measure(self.graph, plan, self.frames)
+        ranges = {name: forms.widened(self.graph[name], r) for name, r in seen.ranges.items()}
+        self._statistics = replace(seen, ranges=ranges)
+        self._sources: dict[Constraints, ErrorSources] = {}
+
+    def quantize(self, constraints: Constraints, raised: Collection[str] = ()) -> Graph:
+        """The graph in INT8, but for the convolutions named in `raised`."""
+        if constraints.weights == "float" or not make_plan(self.graph, raised).layers:
+            return self.source
+        return _round(*self._prepare(constraints, raised), constraints)
+
+    def error_sources(self, constraints: Constraints) -> ErrorSources:
+        """How much each layer's weights and each tensor add to the error, with none raised."""
+        if constraints not in self._sources:
+            graph, plan, statistics = self._prepare(constraints, ())
+            quantized = _round(graph, plan, statistics, constraints)
+            frames = self.frames.sample(_RANKING_FRAMES)
+            self._sources[constraints] = find_error_sources(graph, quantized, frames)
+        return self._sources[constraints]
+
+    def layer_errors(self, constraints: Constraints) -> dict[str, float]:
+        """Each layer's share of the squared error of the outputs."""
+        return self.error_sources(constraints).shares(self.graph)
+
+    def _prepare(
+        self, constraints: Constraints, raised: Collection[str]
+    ) -> tuple[Graph, Plan, Statistics]:
+        graph, statistics = self.graph, self._statistics
+        plan = make_plan(graph, raised)
+        if constraints.activations == "float":
+            return graph, replace(plan, tensors=()), statistics
+        per_tensor = constraints.activations == "per_tensor"
+        if per_tensor:
+            graph, statistics = equalize(graph, plan, statistics)
+        ranges = share_ranges(graph, plan, statistics.ranges, whole=per_tensor)
+        return graph, plan, replace(statistics, ranges=ranges)
+
+
+def _round(graph: Graph, plan: Plan, statistics: Statistics, constraints: Constraints) -> Graph:
+    def form(node: Node, inputs: list[Quantization | None]) -> Quantization | None:
+        if node is graph.input and plan.tensors:
+            return pixel_form(node)
+        if node.name not in plan.tensors:
+            return None
+        moved = forms.inherited(graph, node, inputs, constraints) if only_moves(node) else None
+        return moved or forms.covering(node, statistics.ranges[node.name], constraints)
+
+    done: dict[str, Node] = {}
+    for node in graph.nodes:
+        inputs = [done[name].quantization for name in node.inputs]
+        node = replace(node, quantization=form(node, inputs))
+        if node.name in plan.layers:
+            sources = [done[name] for name in node.inputs]
+            node = integer_layer(node, sources, statistics.moments[node.name], constraints)
+        done[node.name] = node
+    return graph.replacing(done.values())

@@ -1,0 +1,84 @@
+"""Which convolutions compute in integers, and which tensors are stored as bytes."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ldrdeploy.graph import Graph, Node, ops, reference
+
+_MOVERS = (ops.Concat, ops.Slice, ops.DepthToSpace)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Both are names of nodes, in the graph's order."""
+
+    layers: tuple[str, ...]
+    tensors: tuple[str, ...]
+
+
+def make_plan(graph: Graph, raised: Collection[str] = ()) -> Plan:
+    """Every convolution that can is integer, unless `raised`. Only what those read is quantized.
+
+    A tensor that merely gets moved on its way to one is quantized where it is made.
+    """
+    layers = [node for node in graph.nodes if _can_be_integer(graph, node)]
+    layers = [node for node in layers if node.name not in raised]
+    tensors = {name for node in layers for name in node.inputs}
+    for node in reversed(graph.nodes):
+        if node.name in tensors and only_moves(node):
+            tensors.update(name for name in node.inputs if name not in graph.outputs.values())
+    return Plan(
+        tuple(node.name for node in layers),
+        tuple(node.name for node in graph.nodes if node.name in tensors),
+    )
+
+
+def only_moves(node: Node) -> bool:
+    """Whether each value that a node writes is one that it read, from a channel known beforehand."""
+    match node.op:
+        case ops.Pool(kind="max") | ops.Resize(mode="nearest"):
+            return True
+    return isinstance(node.op, _MOVERS)
+
+
+def channel_sources(graph: Graph, node: Node) -> NDArray[np.int64]:
+    """Rows of (output channel, input channel) for a node that only moves.
+
+    Input channels are numbered through all the node's inputs.
+    """
+    shapes = [graph[name].shape for name in node.inputs]
+    starts = np.cumsum([0, *(shape.channels for shape in shapes)])
+    labels = [
+        np.broadcast_to(np.arange(start, end, dtype=np.float32)[:, None, None], shape)
+        for start, end, shape in zip(starts, starts[1:], shapes, strict=False)
+    ]
+    if isinstance(node.op, ops.Pool | ops.Resize):
+        moved = labels[0][:, :1, :1]
+    else:
+        moved = reference.compute(node.op, labels, node.shape)
+    return np.array(
+        [(channel, source) for channel, plane in enumerate(moved) for source in np.unique(plane)],
+        np.int64,
+    )
+
+
+def conv_of(node: Node) -> ops.Conv:
+    assert isinstance(node.op, ops.Conv), f"{node.name} is not a convolution"
+    return node.op
+
+
+def multiply_adds(node: Node) -> int:
+    return conv_of(node).weight.size * node.shape.height * node.shape.width
+
+
+def _can_be_integer(graph: Graph, node: Node) -> bool:
+    """Dense layers are not: they take next to no time, and their errors are not averaged out."""
+    return (
+        isinstance(node.op, ops.Conv)
+        and graph[node.inputs[0]].shape[1:] != (1, 1)
+        and node.op.low <= 0 < node.op.high
+        and not set(node.inputs) & set(graph.outputs.values())
+    )
