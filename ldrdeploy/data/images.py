@@ -32,7 +32,7 @@ def read_image(path: Path) -> NDArray[np.uint8]:
     """The (height, width, 3) pixels that a viewer shows."""
     with open_image(path) as image:
         ImageOps.exif_transpose(image, in_place=True)
-        return np.asarray(_as_rgb(image))
+        return as_rgb(image)
 
 
 def image_header(path: Path) -> tuple[Size, int]:
@@ -70,7 +70,8 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         raise DataError(f"{path} cannot be read: {error}.") from None
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
+def as_rgb(image: Image.Image) -> NDArray[np.uint8]:
+    """Any mode as 8-bit RGB. What is transparent shows white paper."""
     if image.mode == "F":
         image = Image.fromarray((np.asarray(image).clip(0, 1) * 255).round().astype(np.uint8))
     elif image.mode.startswith("I"):
@@ -78,4 +79,4 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         paper = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(paper, image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

@@ -63,8 +63,7 @@ def resize(rgb: NDArray[np.uint8], size: Size, method: str = "bilinear") -> NDAr
 def _bilinear(image: NDArray[np.uint8], size: Size) -> NDArray[np.uint8]:
     width, height = size
     rows, columns = taps(image.shape[0], height), _byte_taps(image.shape[1], width, image.shape[2])
-    lines = image.reshape(len(image), -1)
-    above, below = lines[rows.first], lines[rows.second]
+    above, below = (image[side].reshape(height, -1) for side in (rows.first, rows.second))
     left, right = (
         blend(above.take(side, 1), below.take(side, 1), rows.weight[:, None])
         for side in (columns.first, columns.second)

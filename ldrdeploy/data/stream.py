@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,8 @@ from ldrdeploy.geometry import Points, Size
 _DECODING_BYTES = 512 << 20
 """How much memory all the images that are being decoded may take together."""
 _BYTES_PER_PIXEL = 10
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,15 +57,21 @@ def frames(dataset: Dataset, size: Size | None, resize: str = "bilinear") -> Ite
         rgb = decoder.read(sample)
         return Frame(sample, resize_image(rgb, size, resize) if size else rgb)
 
-    pending: deque[Future[Frame]] = deque()
     # One thread takes the frames of videos in turn; the codec brings its own threads.
     with ThreadPoolExecutor(workers) as images, ThreadPoolExecutor(1) as videos:
-        for sample in dataset:
-            pending.append((images if sample.position is None else videos).submit(load, sample))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        while pending:
+        started = ((images if s.position is None else videos).submit(load, s) for s in dataset)
+        yield from read_ahead(started, 2 * workers)
+
+
+def read_ahead(started: Iterable[Future[Result]], count: int) -> Iterator[Result]:
+    """The results in order, while at most `count` more are being worked on."""
+    pending: deque[Future[Result]] = deque()
+    for future in started:
+        pending.append(future)
+        if len(pending) > count:
             yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
 
 
 def read_frame(sample: Sample) -> NDArray[np.uint8]:

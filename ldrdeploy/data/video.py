@@ -38,13 +38,11 @@ class Video:
         get = self._capture.get
         return int(get(cv2.CAP_PROP_FRAME_WIDTH)), int(get(cv2.CAP_PROP_FRAME_HEIGHT))
 
-    @property
-    def frame_rate(self) -> float:
-        return self._capture.get(cv2.CAP_PROP_FPS)
-
-    def __iter__(self) -> Iterator[NDArray[np.uint8]]:
+    def frames(self, step: int = 1) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+        """Every `step`th frame, with its position."""
         while self._advance():
-            yield self._pixels()
+            if (self.position - 1) % step == 0:
+                yield self.position - 1, self._pixels()
 
     def read(self, position: int) -> NDArray[np.uint8]:
         """A frame that is not behind the last one read."""

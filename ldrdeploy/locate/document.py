@@ -36,8 +36,8 @@ class Document:
 
     @property
     def class_index(self) -> int:
-        """The first head's choice: 0 is "no document". Without a head it is 1."""
-        return self.classes[0] if self.class_heads else 1
+        """The first head's choice: 0 is "no document". Without a head, 1 if there are corners."""
+        return self.classes[0] if self.class_heads else int(not np.isnan(self.corners).all())
 
     @property
     def present(self) -> bool:
@@ -47,7 +47,7 @@ class Document:
     def confidence(self) -> float:
         """The probability that there is a document, of whichever class."""
         if not self.class_heads:
-            return 1.0
+            return float(self.present)
         logits = self._heads()[0]
         odds = np.exp(logits - logits.max())
         return float(odds[1:].sum() / odds.sum())
@@ -86,10 +86,10 @@ class Document:
 
     def rectify(self, frame: NDArray[np.uint8], size: Size | None = None) -> NDArray[np.uint8]:
         """The document cut out of its frame, flat and upright. What lay outside is black."""
-        size = size or self.rectified_size
         matrix = self.homography(size)
         if matrix is None:
             raise InputError("These corners are not convex, so they cannot be rectified.")
+        size = size or self.rectified_size
         # OpenCV puts whole numbers at the centres of pixels, and we put them at their corners.
         to_ours = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
         warped = cv2.warpPerspective(frame, np.linalg.inv(to_ours) @ matrix @ to_ours, size)

@@ -1,0 +1,145 @@
+"""Locating documents in many files: a record for each frame, and pictures if they are wanted."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from ldrdeploy.data.files import Tree
+from ldrdeploy.data.images import MAX_PIXELS, image_header, read_image
+from ldrdeploy.data.stream import read_ahead, worker_count
+from ldrdeploy.data.video import Video, is_video
+from ldrdeploy.errors import DataError, InputError
+from ldrdeploy.geometry import Size
+from ldrdeploy.locate.document import Document
+from ldrdeploy.locate.locator import Locator
+from ldrdeploy.locate.overlay import overlay
+
+Record = dict[str, Any]
+
+_OWN_ENDINGS = (".overlay.jpg", ".crop.jpg")
+"""No input is overwritten, since none is taken from a folder under these names."""
+_LONGEST_JPEG_SIDE = 65_500
+
+
+def list_inputs(paths: Sequence[Path]) -> list[Path]:
+    """Each file once, with every folder replaced by the images and videos in it."""
+    files: list[Path] = []
+    for path in paths:
+        if not path.is_dir():
+            files.append(path)
+        elif found := [file for file in Tree(path).media if not file.name.endswith(_OWN_ENDINGS)]:
+            files += found
+        else:
+            raise DataError(f"{path} holds no images or videos.")
+    return list(dict.fromkeys(files))
+
+
+@dataclass(frozen=True)
+class Batch:
+    locator: Locator
+    rotation: int = 0
+    every: int = 1
+    """Of a video, the step from one frame that is looked at to the next."""
+    guide: Sequence[float] | None = None
+    overlays: Path | None = None
+    crops: Path | None = None
+    crop_size: Size | None = None
+
+    def run(self, files: Sequence[Path]) -> Iterator[Record]:
+        """Records in order. A file that cannot be read gives one with `error`."""
+        if self.crop_size and not _fits(self.crop_size):
+            raise InputError("--crop-size is larger than an image can be.")
+        workers = worker_count(_sizes(files))
+        with ThreadPoolExecutor(workers) as pool:
+            yield from read_ahead(self._submit(files, pool), 2 * workers)
+
+    def _submit(self, files: Sequence[Path], pool: ThreadPoolExecutor) -> Iterator[Future[Record]]:
+        for file, stem in zip(files, _stems(files), strict=True):
+            if not is_video(file):
+                yield pool.submit(self._image, file, stem)
+                continue
+            try:
+                for position, rgb in Video(file).frames(self.every):
+                    place = {"file": str(file), "frame": position}
+                    yield pool.submit(self._frame, place, rgb, f"{stem}/{position:06}")
+            except DataError as error:
+                yield pool.submit(_failure, file, error)
+
+    def _image(self, file: Path, stem: str) -> Record:
+        try:
+            return self._frame({"file": str(file)}, read_image(file), stem)
+        except DataError as error:
+            return _failure(file, error)
+
+    def _frame(self, place: Record, rgb: NDArray[np.uint8], stem: str) -> Record:
+        document = self.locator(rgb, self.rotation)
+        record = {**place, "size": rgb.shape[1::-1], **self._describe(document)}
+        if self.overlays:
+            upright = np.rot90(overlay(rgb, document), -self.rotation // 90)
+            record["overlay"] = _save(upright, self.overlays / f"{stem}.overlay.jpg")
+        if self.crops:
+            record["crop"] = None
+            if record["homography"] and _fits(self.crop_size or document.rectified_size):
+                crop = document.rectify(rgb, self.crop_size)
+                record["crop"] = _save(crop, self.crops / f"{stem}.crop.jpg")
+        return record
+
+    def _describe(self, document: Document) -> Record:
+        found = document.present and bool(np.isfinite(document.corners).all())
+        matrix = document.homography(self.crop_size) if found else None
+        record = {
+            "present": document.present,
+            "confidence": round(document.confidence, 6),
+            "class": document.class_index,
+            "scores": [round(score, 6) for score in document.scores],
+            "corners": document.corners.round(3).tolist() if found else None,
+            "angle": round(document.angle, 2) if found else None,
+            "orientation": document.orientation if found else None,
+            "homography": None if matrix is None else matrix.tolist(),
+        }
+        if self.guide:
+            record["distance"] = round(document.distance_to(self.guide), 3) if found else None
+        return record
+
+
+def _failure(file: Path, error: DataError) -> Record:
+    return {"file": str(file), "error": str(error)}
+
+
+def _fits(size: Size) -> bool:
+    return max(size) <= _LONGEST_JPEG_SIDE and math.prod(size) <= MAX_PIXELS
+
+
+def _sizes(files: Sequence[Path]) -> Iterator[Size]:
+    for file in files:
+        with suppress(DataError):
+            yield Video(file).size if is_video(file) else image_header(file)[0]
+
+
+def _stems(files: Sequence[Path]) -> list[str]:
+    """Names for pictures: the inputs' paths below their common folder, which cannot collide."""
+    full = [file.parent.resolve() / file.name for file in files]
+    common = os.path.commonpath([file.parent for file in full])
+    names = [file.relative_to(common) for file in full]
+    taken = Counter(str(n).casefold() for name in names for n in {name, name.with_suffix("")})
+    short = [str(name.with_suffix("")) for name in names]
+    return [s if taken[s.casefold()] == 1 else str(n) for s, n in zip(short, names, strict=True)]
+
+
+def _save(rgb: NDArray[np.uint8], path: Path) -> str:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(rgb).save(path, quality=95)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error}.") from None
+    return str(path)
