@@ -18,6 +18,21 @@ def pick(rng: Generator, options: Sequence[Option]) -> Option:
     return options[rng.integers(len(options))]
 
 
+def between(rng: Generator, low: float, high: float) -> int:
+    """A whole number from `low` up to `high`."""
+    return int(rng.uniform(low, high))
+
+
+def spread(rng: Generator, low: float, high: float) -> float:
+    """A number between two positive ones, with every order of magnitude as likely."""
+    return low * (high / low) ** rng.random()
+
+
+def rotation(angle: float) -> np.ndarray:
+    """`points @ rotation(angle)` turns rows of x, y clockwise on the screen."""
+    return np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+
+
 def size_of(image: np.ndarray) -> Size:
     return image.shape[1], image.shape[0]
 
@@ -38,10 +53,61 @@ def noise(rng: Generator, size: Size, cells: Size) -> np.ndarray:
     return cv2.resize(coarse, size, interpolation=cv2.INTER_CUBIC)
 
 
-def shade(image: np.ndarray, gain: np.ndarray, cast: Sequence[float] = (1, 1, 1)) -> np.ndarray:
+def shade(image: np.ndarray, gain: np.ndarray, cast: Sequence[float] | None = None) -> np.ndarray:
     """`image` times an (H, W) gain and a gain per channel."""
-    gains = cv2.merge([gain * np.float32(channel) for channel in cast])
+    gains = cv2.cvtColor(gain, cv2.COLOR_GRAY2RGB)
+    if cast:
+        cv2.multiply(gains, np.array([*cast, 0.0]), gains)
     return cv2.multiply(image, gains, dtype=cv2.CV_8U)
+
+
+def coat(image: np.ndarray, cover: np.ndarray, fill: Colour | np.ndarray) -> None:
+    """Lay a colour or an image over `image`, as far as the (H, W) `cover` is 1."""
+    if image.size:
+        top = fill if isinstance(fill, np.ndarray) else canvas(size_of(image), fill)
+        image[:] = cv2.blendLinear(top, image, cover, 1 - cover)
+
+
+def part(image: np.ndarray, left: float, top: float, right: float, bottom: float) -> np.ndarray:
+    """A view of at least one pixel, between fractions of the width and height."""
+    width, height = size_of(image)
+    x, y = min(int(left * width), width - 1), min(int(top * height), height - 1)
+    return image[y : max(int(bottom * height), y + 1), x : max(int(right * width), x + 1)]
+
+
+def around(image: np.ndarray, points: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
+    """The view that holds `points` and a margin, which can be empty, and the points within it."""
+    left, top = np.maximum(np.floor(points.min(0) - margin).astype(int), 0)
+    right, bottom = np.maximum(np.ceil(points.max(0) + margin).astype(int), 0)
+    return image[top:bottom, left:right], points - (left, top)
+
+
+def stencil(size: Size, points: np.ndarray, thickness: int = 0) -> np.ndarray:
+    """The (H, W) cover of a polygon, or with a `thickness`, of a line through the points."""
+    cover = np.zeros((size[1], size[0]), np.uint8)
+    sixteenths = [np.round((points - 0.5) * 16).astype(np.int32)]
+    if thickness:
+        cv2.polylines(cover, sixteenths, False, 255, thickness, cv2.LINE_AA, 4)
+    else:
+        cv2.fillPoly(cover, sixteenths, 255, cv2.LINE_AA, 4)
+    return cover * np.float32(1 / 255)
+
+
+def soften(cover: np.ndarray, radius: float) -> np.ndarray:
+    side = 2 * int(radius / 2) + 1
+    return cv2.blur(cv2.blur(cover, (side, side)), (side, side))
+
+
+def curve(rng: Generator, start: np.ndarray, length: float, bend: float) -> np.ndarray:
+    """Points of a line that wanders through `start`, turning by about `bend` radians."""
+    heading = rng.uniform(0, 2 * np.pi) + bend * noise(rng, (1, 48), (1, 6))[:, 0]
+    path = np.cumsum(np.stack([np.cos(heading), np.sin(heading)], 1), 0) * length / 48
+    return path - path[24] + start
+
+
+def oval(centre: np.ndarray, radii: np.ndarray | Sequence[float], angle: float = 0) -> np.ndarray:
+    steps = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+    return (np.stack([np.cos(steps), np.sin(steps)], 1) * radii) @ rotation(angle) + centre
 
 
 def picture(rng: Generator, size: Size) -> np.ndarray:
@@ -69,16 +135,14 @@ def paste(frame: np.ndarray, sheet: np.ndarray, corners: np.ndarray, radius: int
 
     Corners are measured from the frame's edge, so a pixel's centre lies at a half.
     """
-    left, top = np.maximum(np.floor(corners.min(0)).astype(int) - 1, 0)
-    right, bottom = np.maximum(np.ceil(corners.max(0)).astype(int) + 1, 0)
-    window = frame[top:bottom, left:right]
+    window, inside = around(frame, corners, 1)
     if not window.size:
         return
-    target = (corners - (left, top) - 0.5).astype(np.float32)
+    target = (inside - 0.5).astype(np.float32)
     warp = cv2.getPerspectiveTransform(outline(size_of(sheet)) - 0.5, target)
     cover = cv2.warpPerspective(_rounded(size_of(sheet), radius), warp, size_of(window))
     warped = cv2.warpPerspective(sheet, warp, size_of(window), borderMode=cv2.BORDER_REPLICATE)
-    window[:] = cv2.blendLinear(warped, window, cover, 1 - cover)
+    coat(window, cover, warped)
 
 
 def _rounded(size: Size, radius: int) -> np.ndarray:

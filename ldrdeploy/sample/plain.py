@@ -57,8 +57,8 @@ def _page(rng: Generator) -> np.ndarray:
 def _place(rng: Generator, page_size: Size) -> np.ndarray:
     """Corners of a page that is turned a little, and seen from in front and above."""
     turn, tilt = rng.normal(0, 0.18), rng.uniform(0, 0.65)
-    rotation = np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])
-    flat = (paint.outline(page_size) - np.divide(page_size, 2)) / max(page_size) @ rotation
+    centred = paint.outline(page_size) - np.divide(page_size, 2)
+    flat = centred / max(page_size) @ paint.rotation(turn)
     depth = 1 + flat @ (rng.normal(0, 0.08), -0.55 * np.sin(tilt))
     seen = flat * (1, np.cos(tilt)) / depth[:, None] * FRAME_SIZE[1] * rng.uniform(0.6, 0.92)
     return (seen + rng.normal(0.5, 0.05, 2) * FRAME_SIZE).astype(np.float32)

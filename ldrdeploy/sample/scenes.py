@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from ldrdeploy.sample import plain
+from ldrdeploy.sample import plain, varied
 
 EMPTY_SHARE = 0.06
-_STYLES = {"plain": plain.draw}
+_STYLES = {"plain": plain.draw, "varied": varied.draw}
 
 
 class Scene(NamedTuple):

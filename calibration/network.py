@@ -1,0 +1,144 @@
+"""LDRNet: a MobileNetV2, global average pooling, and heads for corners, borders and class."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn import functional
+
+from calibration.loss import divide_edges
+
+IMAGENET_MODEL = "timm/mobilenetv2_100.ra_in1k"
+
+_STAGES = (
+    (1, 16, 1, 1),
+    (6, 24, 2, 2),
+    (6, 32, 3, 2),
+    (6, 64, 4, 2),
+    (6, 96, 3, 1),
+    (6, 160, 3, 2),
+    (6, 320, 1, 1),
+)
+"""Expansion, channels, repeats and first stride."""
+_FUSED_STAGES = (0, 1, 2, 4)
+"""The last stage at each resolution but the smallest, which the final map stands for."""
+
+
+@dataclass(frozen=True)
+class Design:
+    width: float = 0.35
+    points: int = 100
+    """Four corners, and (points - 4) / 4 on each edge."""
+    classes: int = 2
+    fusion: bool = False
+
+
+class LDRNet(nn.Module):
+    """From RGB / 255 to corners (8), border points (2 (N - 4); absent if N is 4) and logits."""
+
+    def __init__(self, design: Design) -> None:
+        super().__init__()
+        self.design = design
+        channels = _rounded(32 * design.width)
+        self.stem = _convolution(3, channels, kernel=3, stride=2)
+        self.stages = nn.ModuleList()
+        for expansion, outputs, repeats, stride in _STAGES:
+            stage = nn.Sequential()
+            for step in [stride] + [1] * (repeats - 1):
+                stage.append(_Block(channels, _rounded(outputs * design.width), expansion, step))
+                channels = _rounded(outputs * design.width)
+            self.stages.append(stage)
+        features = _rounded(1280 * max(1, design.width))
+        self.last = _convolution(channels, features)
+
+        square = torch.tensor([[0.3, 0.3], [0.3, 0.7], [0.7, 0.7], [0.7, 0.3]])
+        starts = {
+            "corners": square,
+            "borders": divide_edges(square, design.points)[4:],
+            "logits": torch.zeros(design.classes),
+        }
+        self.heads = nn.ModuleDict(
+            {name: _head(features, start.flatten()) for name, start in starts.items() if len(start)}
+        )
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        maps = [self.stem(image)]
+        for stage in self.stages:
+            maps.append(stage(maps[-1]))
+        features = _pooled(self.last(maps[-1]))
+        # Half precision would put corners on a grid of about a pixel.
+        with torch.autocast(image.device.type, enabled=False):
+            if self.design.fusion:
+                for stage in _FUSED_STAGES:
+                    features = features + _stretched(_pooled(maps[stage + 1]), features.shape[1])
+            return tuple(head(features) for head in self.heads.values())
+
+    def start_from_imagenet(self, weights: Path) -> None:
+        """Copy the leading channels of every layer of `IMAGENET_MODEL`, which has width 1."""
+        names = ["conv_stem", "bn1"]
+        for stage, (expansion, _, repeats, _) in enumerate(_STAGES):
+            kinds = ("conv_pw", "conv_dw", "conv_pwl") if expansion > 1 else ("conv_dw", "conv_pw")
+            for block in range(repeats):
+                for number, kind in enumerate(kinds, 1):
+                    names += [f"blocks.{stage}.{block}.{name}" for name in (kind, f"bn{number}")]
+        source = load_file(weights)
+        layers = [
+            layer for layer in self.modules() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)
+        ]
+        for name, layer in zip([*names, "conv_head", "bn2"], layers, strict=True):
+            for key, parameter in layer.named_parameters():
+                trained = source[f"{name}.{key}"]
+                common = tuple(map(slice, map(min, parameter.shape, trained.shape)))
+                parameter.data[common] = trained[common]
+
+
+class _Block(nn.Sequential):
+    """An inverted residual: expand, filter each channel, project."""
+
+    def __init__(self, inputs: int, outputs: int, expansion: int, stride: int) -> None:
+        wide = inputs * expansion
+        super().__init__(
+            *([_convolution(inputs, wide)] if expansion > 1 else []),
+            _convolution(wide, wide, kernel=3, stride=stride, groups=wide),
+            _convolution(wide, outputs)[:-1],
+        )
+        self.residual = stride == 1 and inputs == outputs
+
+    def forward(self, features: Tensor) -> Tensor:
+        projected = super().forward(features)
+        return features + projected if self.residual else projected
+
+
+def _convolution(
+    inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1
+) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False),
+        nn.BatchNorm2d(outputs, momentum=0.02),
+        nn.ReLU6(),
+    )
+
+
+def _head(features: int, start: Tensor) -> nn.Linear:
+    head = nn.Linear(features, len(start))
+    nn.init.normal_(head.weight, std=1e-4)
+    head.bias.data.copy_(start)
+    return head
+
+
+def _pooled(features: Tensor) -> Tensor:
+    return features.float().mean((2, 3))
+
+
+def _stretched(vector: Tensor, length: int) -> Tensor:
+    """Linear resizing, as a product with a constant matrix, which every runtime has."""
+    identity = torch.eye(vector.shape[1], device=vector.device)
+    return vector @ functional.interpolate(identity[None], length, mode="linear")[0]
+
+
+def _rounded(channels: float) -> int:
+    """MobileNet's rule: the nearest multiple of 8 that loses at most a tenth."""
+    nearest = max(8, int(channels + 4) // 8 * 8)
+    return nearest + 8 if nearest < 0.9 * channels else nearest
