@@ -1,15 +1,22 @@
 """What benchmarks and gates ask of a device."""
 
+import fcntl
+import os
+import tempfile
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from rich.text import Text
 
+from ldrdeploy import progress
+from ldrdeploy.devices.channel import pause
 from ldrdeploy.devices.records import Condition, DeviceInfo, Placement
 from ldrdeploy.errors import DeviceError
 from ldrdeploy.targets.contract import Outputs, Packaging
@@ -60,8 +67,6 @@ class Session(Protocol):
     engine: str
     instruction_set: str
     load_time: int
-    can_pace: bool
-    """Whether runs follow each other at the device's own speed, or at a given period."""
 
     def infer(self, rgb: NDArray[np.uint8]) -> tuple[Outputs, int]:
         """One frame's outputs, and how long they took."""
@@ -78,16 +83,26 @@ class Session(Protocol):
 
 class Device(ABC):
     info: DeviceInfo
-    """Known once the device is claimed."""
+    """Known once the device is described or claimed."""
+    can_pace = True
+    """Whether runs can follow each other without a gap, or at a given period."""
+    burst_seconds = 0.1
+    """Long enough that the gap between two requests does not let the clock speed fall."""
 
     def __init__(self, name: str, access: Access) -> None:
         self.name, self.access = name, access
         self.kind, _, self.address = name.partition(":")
+        self.notes: list[str] = []
+        """What a verdict should say of this device, as clauses."""
 
     @property
     @abstractmethod
     def targets(self) -> tuple[str, ...]:
         """Those that a device of this kind may run."""
+
+    @abstractmethod
+    def describe(self) -> None:
+        """Set `info`."""
 
     @abstractmethod
     def claim(self) -> AbstractContextManager[None]:
@@ -103,3 +118,53 @@ class Device(ABC):
 
     def condition(self) -> Condition:
         return Condition()
+
+    def check(self) -> None:  # noqa: B027
+        """Raise InputError for what can be seen to be wrong without contacting the device."""
+
+    def shared_core(self, placement: Placement, turn: int) -> Placement:
+        """Where two processes that are compared run: on one core, since cores differ in load."""
+        cpus = placement.cpus
+        return placement.model_copy(update={"cpus": cpus and (cpus[turn % len(cpus)],)})
+
+    def widened(self, placement: Placement) -> Placement:
+        """`placement`, with further clusters if its own has fewer cores than it has threads."""
+        cpus, names = placement.cpus, [placement.name]
+        for cluster in self.info.clusters:
+            if 0 < len(cpus) < placement.threads and not set(cluster.cpus) & set(cpus):
+                cpus, names = cpus + cluster.cpus, [*names, cluster.name]
+        return placement.model_copy(update={"cpus": cpus, "name": " + ".join(names)})
+
+    def tell(self, clause: str) -> None:
+        progress.console.print(Text(f"{self.name}: {clause}."), soft_wrap=True)
+
+    def wait_for(self, try_lock: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + self.access.wait
+        if try_lock():
+            return
+        self.tell("another job is using it; waiting")
+        while not try_lock():
+            if time.monotonic() > deadline:
+                waited = f"still after {self.access.wait:g} s; --wait allows longer"
+                raise DeviceError(f"{self.name}: another job is using it, {waited}.")
+            pause(0.1)
+
+    @contextmanager
+    def locked_on_host(self, name: str) -> Iterator[None]:
+        # Any user can lock a folder, whoever made it.
+        folder = Path(tempfile.gettempdir(), f"ldrdeploy-{name}.lock")
+        folder.mkdir(exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+
+        def try_lock() -> bool:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+            return True
+
+        try:
+            self.wait_for(try_lock)
+            yield
+        finally:
+            os.close(descriptor)

@@ -1,12 +1,8 @@
 """This host: the `linux` library on Linux, Core ML on a Mac, and OpenVINO on both."""
 
-import fcntl
-import os
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from ldrdeploy.devices.channel import Channel, ProcessChannel
 from ldrdeploy.devices.contract import COMPUTE_UNITS, Artifact, Session
@@ -17,6 +13,7 @@ from ldrdeploy.devices.shell import ShellDevice
 
 class LocalDevice(ShellDevice):
     python = sys.executable
+    burst_seconds = 0.005
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -31,16 +28,9 @@ class LocalDevice(ShellDevice):
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        # Any user can lock a folder, whoever made it.
-        folder = Path(tempfile.gettempdir(), "ldrdeploy.lock")
-        folder.mkdir(exist_ok=True)
-        lock = os.open(folder, os.O_RDONLY)
-        try:
-            self.wait_for(lambda: _try_lock(lock))
+        with self.locked_on_host("local"):
             self.describe()
             yield
-        finally:
-            os.close(lock)
 
     def placements(self, artifact: Artifact) -> list[Placement]:
         if artifact.target == "ios" and "ios" in self.targets:
@@ -59,11 +49,3 @@ class LocalDevice(ShellDevice):
         command = self.worker("coreml", artifact, [self.place(package), placement.name])
         with self.converse(command) as conversation:
             yield RunnerSession(conversation, "Core ML", artifact.size, artifact.outputs, placement)
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

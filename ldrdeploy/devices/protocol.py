@@ -127,8 +127,6 @@ class Conversation:
 
 
 class RunnerSession:
-    can_pace = True
-
     def __init__(
         self,
         conversation: Conversation,

@@ -47,6 +47,10 @@ class QemuDevice(ShellDevice):
     def spawn(self, script: str) -> Channel:
         return ProcessChannel(["/bin/sh", "-c", script])
 
+    def check(self) -> None:
+        if emulator(self.abi):
+            self.describe()
+
     def describe(self) -> None:
         program = emulator(self.abi)
         if not program:

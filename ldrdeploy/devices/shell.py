@@ -4,13 +4,12 @@ import json
 import shlex
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from ldrdeploy import progress
 from ldrdeploy.devices import probe, programs, protocol
-from ldrdeploy.devices.channel import Channel, pause
+from ldrdeploy.devices.channel import Channel
 from ldrdeploy.devices.contract import Artifact, Device, GlitchError, Session
 from ldrdeploy.devices.protocol import Conversation, RunnerSession, last_words
 from ldrdeploy.devices.records import Condition, Placement
@@ -59,19 +58,6 @@ class ShellDevice(Device):
 
     def condition(self) -> Condition:
         return probe.read_condition(self.run(probe.CONDITION_SCRIPT))
-
-    def wait_for(self, try_lock: Callable[[], bool]) -> None:
-        if try_lock():
-            return
-        busy, deadline = (
-            f"{self.name}: another job is using it",
-            time.monotonic() + self.access.wait,
-        )
-        progress.console.print(f"{busy}; waiting.", markup=False, highlight=False, emoji=False)
-        while not try_lock():
-            if time.monotonic() > deadline:
-                raise DeviceError(f"{busy}, still after {self.access.wait:g} s; see --wait.")
-            pause(0.1)
 
     def placements(self, artifact: Artifact) -> list[Placement]:
         if artifact.target == "openvino" and self.kind == "ssh" and self.info.abi != "x86_64":

@@ -1,0 +1,1 @@
+"""Measures releases on devices, into records that gates judge and reports show."""

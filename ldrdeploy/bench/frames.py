@@ -1,0 +1,56 @@
+"""Running the evaluation frames on a device, and scoring what it returns."""
+
+from ldrdeploy.data import Dataset
+from ldrdeploy.devices.contract import Session
+from ldrdeploy.errors import InputError
+from ldrdeploy.gates.predictions import Predictions, predict
+from ldrdeploy.gates.records import FLOAT
+from ldrdeploy.graph.export import FloatRunner
+from ldrdeploy.pipeline.cache import Cache
+from ldrdeploy.pipeline.evaluation import Evaluation, Subject
+from ldrdeploy.pipeline.folder import FLOAT_GRAPH, Release
+from ldrdeploy.pipeline.inputs import left_out
+
+
+class Frames:
+    """Those of a dataset that calibrated neither release. Devices' threads share this."""
+
+    def __init__(self, dataset: Dataset, release: Release, baseline: Release | None) -> None:
+        kept = release.held_out(dataset)
+        kept = baseline.held_out(kept) if baseline else kept
+        self.notes = (*dataset.notes, *left_out(dataset, kept, "the release's calibration"))
+        self.candidate = self.baseline = _evaluation(release, kept)
+        self.reference = self.candidate.accuracy([self.candidate.reference])[0]
+        self.fingerprint = kept.fingerprint()
+        if baseline:
+            if baseline.manifest.model.kind != release.manifest.model.kind:
+                raise InputError("Only one of the two releases gives a mask; use --latency-only.")
+            reading = [
+                (m.model.size, m.model.class_heads, m.resize)
+                for m in (release.manifest, baseline.manifest)
+            ]
+            if reading[0] != reading[1]:
+                self.baseline = _evaluation(baseline, kept)
+        for evaluation in (self.candidate, self.baseline):
+            evaluation.frames()  # What fits in memory is decoded now, once for all threads.
+
+    def predictions(self, session: Session, evaluation: Evaluation) -> Predictions:
+        model = evaluation.model
+        unlabelled_masks = model.kind == "mask" and not evaluation.dataset.labelled
+        stand_in = evaluation.reference.load() if unlabelled_masks else None
+        return Predictions.of(
+            predict(
+                frame,
+                session.infer(frame.rgb)[0],
+                model.class_heads,
+                stand_in(frame.rgb) if stand_in else None,
+            )
+            for frame in evaluation.frames()
+        )
+
+
+def _evaluation(release: Release, dataset: Dataset) -> Evaluation:
+    manifest = release.manifest
+    identity = (FLOAT, manifest.files[FLOAT_GRAPH].sha256)
+    reference = Subject(FLOAT, identity, lambda: FloatRunner(release.graph()))
+    return Evaluation(dataset, manifest.model, manifest.resize, reference, Cache())

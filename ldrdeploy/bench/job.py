@@ -1,0 +1,149 @@
+"""All that a plan asks of one device. A fault costs only what had not been measured yet."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ldrdeploy.bench import modes
+from ldrdeploy.bench.artifacts import precision
+from ldrdeploy.bench.plan import Plan
+from ldrdeploy.bench.records import DeviceResults, Run
+from ldrdeploy.bench.sampling import probe_frames
+from ldrdeploy.devices.channel import pause
+from ldrdeploy.devices.contract import Artifact, Device, GlitchError
+from ldrdeploy.devices.qemu import QemuDevice
+from ldrdeploy.errors import DeviceError
+
+if TYPE_CHECKING:
+    from ldrdeploy.bench.frames import Frames
+
+ATTEMPTS, RETRY_SECONDS = 3, 2.0
+_LOW_BATTERY = 25
+
+
+class Job:
+    def __init__(self, device: Device, plan: Plan, frames: "Frames | None") -> None:
+        self.device, self.plan, self.frames = device, plan, frames
+        self.results = DeviceResults(name=device.name, fault=f"{device.name}: it was interrupted.")
+        self._pending: list[tuple[Artifact, Run]] = []
+
+    def run(self) -> None:
+        device, results = self.device, self.results
+        for attempts_left in reversed(range(ATTEMPTS)):
+            try:
+                with device.claim():
+                    self._work(may_retry=bool(attempts_left))
+                results.fault = ""
+            except DeviceError as error:
+                if isinstance(error, GlitchError) and attempts_left:
+                    cause = str(error).removeprefix(f"{device.name}: ").rstrip(".")
+                    device.tell(f"{cause}; trying again")
+                    device.notes.append(f"a step was tried again, since {cause}")
+                    pause(RETRY_SECONDS)
+                    continue
+                results.fault = str(error)
+            break
+        results.notes = list(dict.fromkeys(device.notes))
+
+    def _work(self, may_retry: bool) -> None:
+        if not self.results.runs:
+            self.results.info, self.results.condition = self.device.info, self.device.condition()
+            self._pending = [(one, run) for one in self.plan.artifacts for run in self._runs(one)]
+            self.results.runs = [run for _, run in self._pending]
+        while self._pending:
+            artifact, run = self._pending[0]
+            try:
+                self._check_outputs(artifact, run)
+                if run.outputs == "sound":
+                    self._score(artifact, run)
+                    self._time(artifact, run)
+            except DeviceError as error:
+                if isinstance(error, GlitchError) and may_retry:
+                    raise
+                run.fault = str(error)
+            self._pending.pop(0)
+
+    def _runs(self, artifact: Artifact) -> list[Run]:
+        plan, placements = self.plan, self.device.placements(artifact)
+        choices = {
+            "threads": 1 if artifact.target == "ios" else plan.threads,
+            "instruction_set": plan.instruction_set
+            if artifact.target in ("android", "linux")
+            else "",
+        }
+        # Core ML may move an app to any compute unit, so a gate checks the outputs of each.
+        if plan.quick or (plan.command == "gate" and artifact.target != "ios"):
+            placements = placements[:1]
+        return [
+            Run(
+                target=artifact.target,
+                variant=artifact.variant,
+                precision=precision(plan.release, artifact.target, artifact.variant),
+                placement=self.device.widened(placement.model_copy(update=choices)),
+                gated=index == 0,
+            )
+            for index, placement in enumerate(placements)
+        ]
+
+    def _check_outputs(self, artifact: Artifact, run: Run) -> None:
+        with self.device.start(artifact, run.placement) as session:
+            run.engine, run.instruction_set = session.engine, session.instruction_set
+            results = [session.infer(rgb)[0] for rgb in probe_frames(artifact.size)]
+        values = np.array([np.concatenate([*one.values()], axis=None) for one in results])
+        if not np.isfinite(values).all():
+            run.outputs = "not finite"
+        else:
+            run.outputs = "constant" if (values == values[0]).all() else "sound"
+
+    def _score(self, artifact: Artifact, run: Run) -> None:
+        device, frames = self.device, self.frames
+        # Clusters all compute the same integers; compute units each round in their own way.
+        wanted = run.gated or (artifact.target == "ios" and self.plan.command == "bench")
+        if not frames or not wanted or run.regression:
+            return
+        with device.start(artifact, run.placement) as session:
+            found = frames.predictions(session, frames.candidate)
+        scorer, subject = frames.candidate.scorer, f"{run.subject} on {device.name}"
+        run.accuracy = scorer.accuracy(subject, found, device.info.provenance, run.engine)
+        if baseline := self.plan.baselines.get(artifact.subject):
+            with device.start(baseline, run.placement) as session:
+                run.regression = scorer.loss(frames.predictions(session, frames.baseline), found)
+
+    def _time(self, artifact: Artifact, run: Run) -> None:
+        device, plan, placement = self.device, self.plan, run.placement
+        battery = self.results.condition.battery
+        if device.info.provenance == "emulated":
+            run.untimed = "it is an emulator, whose times say nothing of a real device"
+            if isinstance(device, QemuDevice) and plan.command == "bench":
+                counted = device.count(
+                    artifact, probe_frames(artifact.size)[0], placement.instruction_set
+                )
+                run.instructions, run.layers = counted.total, list(counted.steps)
+        elif battery is not None and battery < _LOW_BATTERY:
+            cause = f"its battery is at {battery}%, and under {_LOW_BATTERY}% phones slow down"
+            raise DeviceError(f"{device.name}: {cause}. Charge it.")
+        elif plan.command == "bench":
+            self._bench(artifact, run)
+        elif run.gated:
+            baseline = plan.baselines.get(artifact.subject)
+            pair = [artifact, baseline] if baseline else [artifact]
+            timings = modes.until_decided(
+                device, pair, placement, plan.limits.for_device(device.name)
+            )
+            run.timings, run.baseline = timings[:1], timings[1] if baseline else None
+
+    def _bench(self, artifact: Artifact, run: Run) -> None:
+        where, plan = (self.device, artifact, run.placement), self.plan
+        for mode in plan.modes:
+            if any(timing.mode == mode for timing in run.timings):
+                continue
+            if mode == "burst":
+                run.timings.append(modes.burst(*where, 1 if plan.quick else modes.PROCESSES))
+            elif not self.device.can_pace:
+                self.device.notes.append(f"its runner takes runs one by one, so has no {mode} mode")
+            elif mode == "paced":
+                run.timings.append(modes.paced(*where))
+            else:
+                run.timings.append(modes.sustained(*where, plan.sustained_seconds))
+        if self.device.can_pace and not plan.quick:
+            run.layers = modes.profile(*where)

@@ -1,0 +1,133 @@
+"""`results.json`: raw measurements of one release, tied to the hashes of its artifacts."""
+
+from datetime import datetime
+from itertools import chain
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, PositiveInt, computed_field
+
+from ldrdeploy.devices.records import Condition, DeviceInfo, Placement
+from ldrdeploy.gates.limits import Limits
+from ldrdeploy.gates.records import Accuracy
+from ldrdeploy.gates.verdict import Interval, Verdict
+
+FORMAT = 1
+Mode = Literal["burst", "paced", "sustained"]
+
+
+class Process(BaseModel):
+    """What one fresh process measured, in nanoseconds."""
+
+    load: int
+    first_run: int
+    peak_bytes: int | None = None
+    settled: bool = True
+    """Whether the times had stopped drifting when warm-up ended."""
+    bursts: list[list[PositiveInt]] = []
+
+    @property
+    def times(self) -> list[int]:
+        return list(chain(*self.bursts))
+
+
+class Moment(BaseModel):
+    seconds: float
+    median_ms: float
+    condition: Condition
+
+
+class Timing(BaseModel):
+    mode: Mode = "burst"
+    processes: list[Process] = []
+    condition: Condition = Condition()
+    """At the end."""
+    curve: list[Moment] = []
+    """Of a sustained run."""
+
+    @property
+    def milliseconds(self) -> np.ndarray:
+        return np.concatenate([process.times for process in self.processes]) / 1e6
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def summary(self) -> dict[str, float | None]:
+        """Percentiles over all runs; the rest are medians over processes."""
+        loads, firsts = np.array([(one.load, one.first_run) for one in self.processes]).T / 1e6
+        peaks = [one.peak_bytes for one in self.processes if one.peak_bytes is not None]
+        return {
+            **{f"p{n}_ms": float(np.percentile(self.milliseconds, n)) for n in (50, 90, 99)},
+            "load_ms": float(np.median(loads)),
+            "first_result_ms": float(np.median(loads + firsts)),
+            "peak_bytes": float(np.median(peaks)) if peaks else None,
+        }
+
+
+class Run(BaseModel):
+    """One artifact in one placement on one device. A fault leaves the later fields unset."""
+
+    target: str
+    variant: str
+    precision: str
+    placement: Placement
+    gated: bool
+    """Whether this is the fastest cluster, or the shipped compute units."""
+    engine: str = ""
+    instruction_set: str = ""
+    outputs: Literal["sound", "constant", "not finite"] | None = None
+    """On a few unlike frames."""
+    accuracy: Accuracy | None = None
+    regression: Interval | None = None
+    """The score lost against the baseline on this device."""
+    timings: list[Timing] = []
+    baseline: Timing | None = None
+    """Interleaved with `timings[0]`, process by process and burst by burst."""
+    layers: list[tuple[str, float]] = []
+    """Median nanoseconds; instructions, on QEMU."""
+    instructions: int | None = None
+    untimed: str = ""
+    """Why there are no timings, where that is no fault."""
+    fault: str = ""
+
+    @property
+    def subject(self) -> str:
+        return f"{self.target}/{self.variant}"
+
+
+class DeviceResults(BaseModel):
+    name: str
+    info: DeviceInfo | None = None
+    condition: Condition = Condition()
+    """At the start."""
+    runs: list[Run] = []
+    fault: str = ""
+    notes: list[str] = []
+
+
+class ArtifactRecord(BaseModel, frozen=True):
+    fingerprint: str
+    bytes: int
+
+
+class ReleaseRecord(BaseModel, frozen=True):
+    name: str
+    fingerprint: str
+    artifacts: dict[str, ArtifactRecord]
+    """By target."""
+
+
+class Results(BaseModel):
+    tool: Literal["ldrdeploy"] = "ldrdeploy"
+    results_format: int = FORMAT
+    created: datetime
+    release: ReleaseRecord
+    baseline: ReleaseRecord | None = None
+    limits: Limits = Limits()
+    command: Literal["bench", "gate"]
+    data: str | None = None
+    """The fingerprint of the frames."""
+    reference: Accuracy | None = None
+    """The float model on those frames."""
+    notes: tuple[str, ...] = ()
+    devices: list[DeviceResults] = []
+    verdict: Verdict = Verdict()

@@ -1,0 +1,95 @@
+"""Taking times from fresh processes: warm-up, and bursts of one or several side by side."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ldrdeploy.bench.records import Process
+from ldrdeploy.devices.contract import Artifact, Device, Session
+from ldrdeploy.devices.records import Placement
+
+WARM_RUNS, WARM_SECONDS, LONGEST_WARM_SECONDS = 30, 0.25, 8.0
+SAMPLE_RUNS, SAMPLE_SECONDS, LONGEST_SAMPLE_SECONDS = 205, 0.15, 8.0
+"""Of one process: five of them give the 1024 runs that a 99th percentile needs."""
+_SETTLED = 0.04
+_FAST, _SLOW = 0.5, 0.15
+"""The weights of the newest burst in the two moving averages."""
+
+
+@dataclass
+class Sampler:
+    session: Session
+    record: Process
+    pace: float
+    """Nanoseconds a run, lately."""
+
+    def burst(self, seconds: float) -> list[int]:
+        """At least three runs, so that their median is not the one that found the cache cold."""
+        times = self.session.time(max(3, round(seconds * 1e9 / self.pace)))
+        self.pace = median(times)
+        return times
+
+
+def probe_frames(size: tuple[int, int]) -> NDArray[np.uint8]:
+    """Three unlike frames: a pale page on a dark desk, in two places, and noise."""
+    width, height = size
+    frames = np.random.default_rng(0).integers(0, 256, (3, height, width, 3), np.uint8)
+    frames[:2] //= 4
+    frames[0, height // 8 : height * 3 // 4, width // 8 : width * 5 // 8] += 190
+    frames[1, height // 3 : height * 7 // 8, width // 3 : width * 7 // 8] += 190
+    return frames
+
+
+@contextmanager
+def samplers(
+    device: Device, artifacts: Sequence[Artifact], placement: Placement
+) -> Iterator[list[Sampler]]:
+    """A fresh, warm process for each artifact."""
+    with ExitStack() as stack:
+        started = []
+        for artifact in artifacts:
+            session = stack.enter_context(device.start(artifact, placement))
+            _, first = session.infer(probe_frames(artifact.size)[0])
+            started.append(
+                Sampler(session, Process(load=session.load_time, first_run=first), first)
+            )
+        _warm_up(started, device.burst_seconds)
+        yield started
+        for sampler in started:
+            sampler.record.peak_bytes = sampler.session.peak_memory()
+
+
+def interleave(started: Sequence[Sampler], burst_seconds: float) -> None:
+    """Take turns as A B B A, so that whatever else the device does falls on both alike."""
+    began, order, turns, runs = time.monotonic(), list(started), 0, 0
+    while True:
+        for sampler in order:
+            sampler.record.bursts.append(sampler.burst(burst_seconds))
+        order.reverse()
+        turns, runs = turns + 1, runs + min(len(one.record.bursts[-1]) for one in order)
+        each = (time.monotonic() - began) / len(order)
+        enough = runs >= SAMPLE_RUNS and each >= SAMPLE_SECONDS and turns >= 4
+        if turns % 2 == 0 and (enough or each > LONGEST_SAMPLE_SECONDS):
+            return
+
+
+def _warm_up(started: Sequence[Sampler], burst_seconds: float) -> None:
+    """Until a fast and a slow moving average have agreed for each, after the least it takes."""
+    began, runs = time.monotonic(), np.zeros(len(started))
+    fast, slow, settled = None, None, np.zeros(len(started), bool)
+    while not settled.all():
+        each = (time.monotonic() - began) / len(started)
+        if each > LONGEST_WARM_SECONDS:
+            break
+        runs += [len(sampler.burst(burst_seconds)) for sampler in started]
+        paces = np.array([sampler.pace for sampler in started])
+        fast = paces if fast is None else fast + _FAST * (paces - fast)
+        slow = paces if slow is None else slow + _SLOW * (paces - slow)
+        settled |= (runs >= WARM_RUNS) & (each >= WARM_SECONDS) & (abs(fast / slow - 1) < _SETTLED)
+    for sampler, done in zip(started, settled, strict=True):
+        sampler.record.settled = bool(done)

@@ -1,0 +1,101 @@
+"""Device results as rows of text, for the terminal, Markdown and HTML."""
+
+from collections.abc import Sequence
+
+from ldrdeploy.bench.records import Results, Run, Timing
+from ldrdeploy.devices.records import Condition
+from ldrdeploy.gates.results import label_devices
+
+HEADINGS = (
+    *("Device", "Artifact", "Runs on", "Mode", "p50 ms", "p90 ms", "p99 ms"),
+    *("Load ms", "First result ms", "Peak MB", "Thermal"),
+)
+DEVICE_HEADINGS = ("Device", "Model", "SoC", "System", "Cores", "Extensions", "State")
+ACCURACY_HEADINGS = ("Device", "Artifact", "Runs on", "Score", "Drop", "Drift px", "Obtained")
+LAYER_HEADINGS = ("Layer", "Cost", "Share")
+
+
+def rows(*merged: Results) -> list[list[str]]:
+    """Under `HEADINGS`: a row for each timing, and one for each gated run that has none."""
+    found = []
+    for label, _, device in label_devices(merged):
+        for run in device.runs:
+            start = [label, run.subject, runs_on(run)]
+            found += [[*start, timing.mode, *_figures(timing)] for timing in run.timings]
+            if run.baseline:
+                found.append([label, "its baseline", start[2], "burst", *_figures(run.baseline)])
+            if run.gated and not run.timings:
+                counted = run.instructions and f"{run.instructions / 1e6:.2f} M instructions"
+                found.append([*start, counted or "not measured", *["-"] * 7])
+    return found
+
+
+def device_rows(*merged: Results) -> list[list[str]]:
+    return [
+        [
+            *(label, info.model, info.soc, info.os),
+            " + ".join(cluster.name for cluster in info.clusters),
+            " ".join((info.abi, *info.features)),
+            state(device.condition) + (", fixed performance" if info.fixed_performance else ""),
+        ]
+        for label, _, device in label_devices(merged)
+        if (info := device.info)
+    ]
+
+
+def accuracy_rows(*merged: Results) -> list[list[str]]:
+    return [
+        [
+            *(
+                label,
+                run.subject,
+                runs_on(run),
+                f"{record.jaccard.value:.4f}",
+                f"{record.drop:.4f}",
+            ),
+            number(record.drift_mean),
+            record.provenance,
+        ]
+        for label, _, device in label_devices(merged)
+        for run in device.runs
+        if (record := run.accuracy)
+    ]
+
+
+def layer_rows(run: Run, layers: Sequence[tuple[str, float]]) -> list[list[str]]:
+    total, unit = (
+        sum(cost for _, cost in run.layers),
+        "k instructions" if run.instructions else "\u00b5s",
+    )
+    return [[name, f"{cost / 1e3:.1f} {unit}", f"{cost / total:.1%}"] for name, cost in layers]
+
+
+def runs_on(run: Run) -> str:
+    threads = f"{run.placement.threads} threads" if run.placement.threads > 1 else ""
+    return ", ".join(
+        filter(None, dict.fromkeys((run.placement.name, run.instruction_set, threads)))
+    )
+
+
+def state(condition: Condition) -> str:
+    parts = [f"thermal {condition.thermal}"]
+    if condition.celsius is not None:
+        parts.append(f"{condition.celsius:.0f} \u00b0C")
+    if condition.battery is not None:
+        parts.append(f"battery {condition.battery}%")
+    return ", ".join(parts)
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.{3 if value < 10 else 1}f}"
+
+
+def _figures(timing: Timing) -> list[str]:
+    *times, peak = timing.summary.values()
+    return [
+        *map(number, times),
+        "-" if peak is None else f"{peak / 1e6:.1f}",
+        timing.condition.thermal,
+    ]
