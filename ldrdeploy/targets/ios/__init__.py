@@ -15,8 +15,6 @@ from ldrdeploy.targets.contract import Packaging, Runner
 from ldrdeploy.targets.ios import profiles
 
 _LARGEST_HALF = float(np.finfo(np.float16).max)
-_IOS_AHEAD_OF_MACOS = 3
-"""macOS 14 has the Core ML of iOS 17."""
 
 
 def variants(packaging: Packaging) -> Mapping[str, Constraints]:
@@ -43,14 +41,15 @@ def unsupported(graph: Graph) -> list[str]:
 
 
 def build(graphs: Mapping[str, Graph], packaging: Packaging, folder: Path) -> None:
-    from ldrdeploy.targets.ios import lowering, mlpackage
+    from ldrdeploy.targets.ios import lowering, mlpackage, swift
 
-    for variant, graph in graphs.items():
-        model = lowering.lower(graph, profiles.VARIANTS[variant].needs_ios)
+    packages = {name: package_path(folder, packaging, name) for name in variants(packaging)}
+    for variant, package in packages.items():
+        model = lowering.lower(graphs[variant], profiles.VARIANTS[variant].needs_ios)
         model.version = packaging.version
-        package = package_path(folder, packaging, variant)
         package.parent.mkdir(parents=True, exist_ok=True)
         mlpackage.save(model, package)
+    swift.write_package(graphs["int8"], packages, packaging, folder)
 
 
 def load(folder: Path, packaging: Packaging, variant: str, compute_units: str = "ALL") -> Runner:
@@ -58,13 +57,19 @@ def load(folder: Path, packaging: Packaging, variant: str, compute_units: str = 
     from ldrdeploy.targets.ios.runner import CoreMlRunner, SimulatedRunner
 
     package, macos = package_path(folder, packaging, variant), platform.mac_ver()[0].split(".")[0]
-    if macos and int(macos) + _IOS_AHEAD_OF_MACOS >= profiles.VARIANTS[variant].needs_ios:
+    if macos and int(macos) >= profiles.macos_like(profiles.VARIANTS[variant].needs_ios):
         return CoreMlRunner(package, compute_units)
     return SimulatedRunner(package)
 
 
 def inspect(folder: Path, packaging: Packaging) -> list[str]:
-    return []
+    from ldrdeploy.targets.ios import inspection
+
+    faults = [] if (folder / "Package.swift").is_file() else ["Package.swift is missing."]
+    for variant in variants(packaging):
+        package = package_path(folder, packaging, variant)
+        faults += [f"{package.name} {fault}." for fault in inspection.faults(package, variant)]
+    return faults
 
 
 def package_path(folder: Path, packaging: Packaging, variant: str) -> Path:

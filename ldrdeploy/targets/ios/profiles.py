@@ -12,6 +12,8 @@ from ldrdeploy.resources import TARGET_SOURCES
 
 OLDEST_IOS = 15
 """The first to run an ML Program."""
+_SKIPPED_IOS = range(19, 26)
+"""From 26 on, Apple numbers all its systems by the year."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ def shipped(min_ios: int) -> list[str]:
         raise InputError(
             f"--min-ios {min_ios} is too old: Core ML runs ML Programs from iOS {OLDEST_IOS} on."
         )
+    if min_ios in _SKIPPED_IOS:
+        raise InputError(f"--min-ios {min_ios} names no release: iOS 26 follows iOS 18.")
     wanted = {name for profile in device_profiles() for _, name in profile.choices(min_ios)}
     return [name for name in VARIANTS if name in wanted]
 
@@ -72,3 +76,8 @@ def choose(identifier: str, ios: int, min_ios: int) -> str:
     profile = [first, *(p for p in others if phone and p.generation <= int(phone[1]))][-1]
     choices = profile.choices(min_ios)
     return next((name for since, name in choices if since <= ios), choices[-1][1])
+
+
+def macos_like(ios: int) -> int:
+    """The macOS that has the same Core ML."""
+    return ios - 3 if ios < _SKIPPED_IOS.start else ios

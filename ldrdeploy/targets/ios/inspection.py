@@ -1,0 +1,46 @@
+"""Checks that a saved package is what its variant's name promises."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from ldrdeploy.targets.ios import mlpackage
+from ldrdeploy.targets.ios.coreml import coremltools
+from ldrdeploy.targets.ios.profiles import VARIANTS
+
+_OUTPUTS = (["corners"], ["corners", "scores"], ["mask"])
+
+
+def faults(package: Path, variant: str) -> Iterator[str]:
+    """What is wrong, each to follow the package's name in a sentence."""
+    try:
+        specification = mlpackage.read_specification(package)
+        program = mlpackage.read_program(package)
+    except (OSError, DecodeError, RuntimeError, ValueError) as error:
+        yield f"cannot be read: {error}"
+        return
+
+    promised = VARIANTS[variant]
+    if specification.specificationVersion > coremltools.target[f"iOS{promised.needs_ios}"].value:
+        yield f"needs a later iOS than {promised.needs_ios}"
+    inputs = [feature.type.WhichOneof("Type") for feature in specification.description.input]
+    if inputs != ["imageType"]:
+        yield "does not take one image"
+    if (outputs := [output.name for output in program.outputs]) not in _OUTPUTS:
+        yield f"returns {', '.join(outputs)} in place of corners or a mask"
+
+    integer = [conv for conv in program.find_ops(op_type="conv") if _has_int8_weights(conv)]
+    if promised.constraints.weights == "int8" and not integer:
+        yield "has no convolution with INT8 weights"
+    elif promised.constraints.activations != "float" and not any(map(_reads_int8, integer)):
+        yield "has no convolution that reads INT8 activations"
+
+
+def _has_int8_weights(conv: Any) -> bool:
+    return bool(conv.weight.op.op_type == "constexpr_affine_dequantize")
+
+
+def _reads_int8(conv: Any) -> bool:
+    return bool(conv.x.op and conv.x.op.op_type == "dequantize")
