@@ -119,9 +119,9 @@ def convolve(padded: Array, weight: Array, conv: ops.Conv, shape: Shape) -> Arra
     """The sums of products alone, one kernel position at a time."""
     grouped = weight.reshape(conv.groups, -1, weight.shape[1], math.prod(conv.kernel))
     product = np.multiply if weight.shape[1] == 1 else np.matmul
-    windows = _windows(padded, conv.kernel, conv.strides, conv.dilations, shape)
+    taps = windows(padded, conv.kernel, conv.strides, conv.dilations, shape)
     sums = np.zeros((*grouped.shape[:2], shape.height * shape.width), padded.dtype)
-    for tap, window in enumerate(windows):
+    for tap, window in enumerate(taps):
         columns = window.reshape(conv.groups, weight.shape[1], -1)
         sums += product(np.ascontiguousarray(grouped[..., tap]), columns)
     return sums.reshape(shape)
@@ -150,17 +150,17 @@ def _integer_conv(graph: Graph, node: Node, conv: ops.Conv, stored: Sequence[Arr
 
 
 def _pool(pool: ops.Pool, tensor: Array, shape: Shape) -> Array:
-    def windows(source: Array, padding: float) -> list[Array]:
+    def taps(source: Array, padding: float) -> list[Array]:
         padded = _pad(source, pool.pads, constant_values=padding)
-        return list(_windows(padded, pool.kernel, pool.strides, (1, 1), shape))
+        return list(windows(padded, pool.kernel, pool.strides, (1, 1), shape))
 
     if pool.kind == "max":
-        return np.max(windows(tensor, -np.inf), axis=0)
-    counts = np.sum(windows(np.ones_like(tensor[:1]), 0), axis=0)
-    return np.sum(windows(tensor, 0), axis=0) / counts
+        return np.max(taps(tensor, -np.inf), axis=0)
+    counts = np.sum(taps(np.ones_like(tensor[:1]), 0), axis=0)
+    return np.sum(taps(tensor, 0), axis=0) / counts
 
 
-def _windows(
+def windows(
     padded: Array,
     kernel: tuple[int, int],
     strides: tuple[int, int],

@@ -1,0 +1,119 @@
+"""Operators that only move values. They add no node."""
+
+import math
+
+import numpy as np
+from onnx import TensorProto
+
+from ldrdeploy.errors import ModelError
+from ldrdeploy.importer.limits import check_tensor
+from ldrdeploy.importer.operators.call import Call, Translation
+from ldrdeploy.importer.views import View
+
+
+def reshaped(view: View, shape: list[int] | tuple[int, ...]) -> View:
+    return view.moved(lambda table: table.reshape(shape))
+
+
+def transposed(view: View, order: list[int] | tuple[int, ...] | None) -> View:
+    return view.moved(lambda table: table.transpose(order))
+
+
+def expanded(view: View, shape: tuple[int, ...]) -> View:
+    check_tensor(shape)
+    return view if view.shape == shape else view.moved(lambda table: np.broadcast_to(table, shape))
+
+
+def sliced(view: View, ranges: dict[int, slice]) -> View:
+    index = tuple(ranges.get(axis, slice(None)) for axis in range(view.ndim))
+    return view.moved(lambda table: table[index])
+
+
+def flattened(view: View, axis: int) -> View:
+    return reshaped(view, (math.prod(view.shape[:axis]), -1))
+
+
+def _reshape(call: Call) -> View:
+    shape = call.setting("shape", 1, [])
+    return reshaped(call.data, [n or call.data.shape[axis] for axis, n in enumerate(shape)])
+
+
+def _squeeze(call: Call) -> View:
+    axes = call.setting("axes", 1)
+    return call.data.moved(lambda table: table.squeeze(tuple(axes) if axes else None))
+
+
+def _slice(call: Call) -> View:
+    starts, ends = call.setting("starts", 1), call.setting("ends", 2)
+    axes = call.setting("axes", 3, range(len(starts)))
+    ranges = map(slice, starts, ends, call.setting("steps", 4, [1] * len(starts)))
+    return sliced(call.data, {a % call.data.ndim: r for a, r in zip(axes, ranges, strict=True)})
+
+
+def _split(call: Call) -> list[View]:
+    axis, count = call.attribute("axis", 0) % call.data.ndim, len(call.node.output)
+    widths = call.setting("split", 1, [-(-call.data.shape[axis] // count)] * count)
+    return [
+        sliced(call.data, {axis: slice(end - width, end)})
+        for width, end in zip(widths, np.cumsum(widths), strict=True)
+    ]
+
+
+def _gather(call: Call) -> View:
+    indices, axis = call.weights(1), call.attribute("axis", 0) % call.data.ndim
+    check_tensor((*call.data.shape[:axis], *indices.shape, *call.data.shape[axis + 1 :]))
+    return call.data.moved(lambda table: np.asarray(table.take(indices, axis)))
+
+
+def _tile(call: Call) -> View:
+    repeats = call.weights(1).tolist()
+    check_tensor([n * times for n, times in zip(call.data.shape, repeats, strict=True)])
+    return call.data.moved(lambda table: np.tile(table, repeats))
+
+
+def _depth_to_space(call: Call) -> View:
+    batch, _, height, width = call.data.shape
+    block = call.attribute("blocksize")
+    if call.attribute("mode", "DCR") == "DCR":
+        depth, order = (block, block, -1), (0, 3, 4, 1, 5, 2)
+    else:
+        depth, order = (-1, block, block), (0, 1, 4, 2, 5, 3)
+    blocks = transposed(reshaped(call.data, (batch, *depth, height, width)), order)
+    return reshaped(blocks, (batch, -1, height * block, width * block))
+
+
+def _space_to_depth(call: Call) -> View:
+    batch, channels, height, width = call.data.shape
+    block = call.attribute("blocksize")
+    rows, columns = height // block, width // block
+    blocks = reshaped(call.data, (batch, channels, rows, block, columns, block))
+    return reshaped(transposed(blocks, (0, 3, 5, 1, 2, 4)), (batch, -1, rows, columns))
+
+
+def _cast(call: Call) -> View:
+    if (target := call.attribute("to")) != TensorProto.FLOAT:
+        raise ModelError(f"it converts to {TensorProto.DataType.Name(target)}, and not to float.")
+    return call.data
+
+
+OPERATORS: dict[str, Translation] = {
+    "Cast": _cast,
+    "DepthToSpace": _depth_to_space,
+    "Dropout": lambda call: call.data,
+    "Expand": lambda call: expanded(
+        call.data, np.broadcast_shapes(call.data.shape, tuple(call.weights(1)))
+    ),
+    "Flatten": lambda call: flattened(call.data, call.attribute("axis", 1)),
+    "Gather": _gather,
+    "Identity": lambda call: call.data,
+    "Reshape": _reshape,
+    "Slice": _slice,
+    "SpaceToDepth": _space_to_depth,
+    "Split": _split,
+    "Squeeze": _squeeze,
+    "Tile": _tile,
+    "Transpose": lambda call: transposed(call.data, call.attribute("perm")),
+    "Unsqueeze": lambda call: call.data.moved(
+        lambda table: np.expand_dims(table, call.setting("axes", 1))
+    ),
+}

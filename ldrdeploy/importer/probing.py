@@ -1,0 +1,80 @@
+"""Running the source model on drawn images, to learn what it gives and to check ours against it."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ldrdeploy.errors import ModelError
+from ldrdeploy.graph import Graph
+from ldrdeploy.graph.export import FloatRunner, open_session
+from ldrdeploy.importer.source import Source, first_line
+from ldrdeploy.importer.translate import as_output
+from ldrdeploy.importer.views import Array
+
+TOLERANCE = 1e-3
+"""Of an output's largest value, or of 1 if that is more. Rounding stays about 100 times lower."""
+
+_PAGES = (
+    ((0.22, 0.15), (0.17, 0.86), (0.80, 0.82), (0.74, 0.19)),
+    ((0.35, 0.22), (0.14, 0.66), (0.66, 0.88), (0.86, 0.38)),
+    ((0.15, 0.30), (0.24, 0.78), (0.88, 0.69), (0.77, 0.24)),
+)
+
+
+def probe_images(height: int, width: int) -> list[NDArray[np.uint8]]:
+    """Pale pages on dark, grainy, coloured grounds."""
+    random = np.random.default_rng(0)
+    y, x = np.arange(height)[:, None] / height, np.arange(width) / width
+    images = []
+    for page in _PAGES:
+        inside = np.ones((height, width), bool)
+        for (x0, y0), (x1, y1) in zip(page, page[1:] + page[:1], strict=True):
+            inside &= (x1 - x0) * (y - y0) < (y1 - y0) * (x - x0)
+        ground, paper = random.integers(10, 110, 3), random.integers(195, 230, 3)
+        grain = random.integers(0, 24, (height, width, 3))
+        images.append((np.where(inside[..., None], paper, ground) + grain).astype(np.uint8))
+    return images
+
+
+def run_source(source: Source, inputs: Sequence[Array]) -> list[Array]:
+    """Each output as (probes, channels, height, width), for normalised (C, H, W) inputs."""
+    order = (0, 1, 2) if source.layout == "NCHW" else (1, 2, 0)
+    batches = [planes.transpose(order)[None] for planes in inputs]
+    name = source.model.graph.input[0].name
+    try:
+        session = open_session(source.model, optimize=False)
+        results = [
+            session.run(None, {name: b.round().astype(np.uint8) if source.takes_bytes else b})
+            for b in batches
+        ]
+    except Exception as error:  # ONNX Runtime's errors have no common base.
+        raise ModelError(f"ONNX Runtime cannot run it: {first_line(error)}") from error
+    outputs = [np.stack([as_output(a) for a in arrays]) for arrays in zip(*results, strict=True)]
+    if not all(np.isfinite(output).all() for output in outputs):
+        raise ModelError("it gives NaN or infinity on a plain image. Check --normalize.")
+    return outputs
+
+
+def check_outputs(
+    graph: Graph,
+    images: Sequence[NDArray[np.uint8]],
+    expected: Mapping[str, Array],
+    presence_is_probability: bool,
+) -> float:
+    """The largest difference from the source model, measured as `TOLERANCE` is."""
+    results = list(map(FloatRunner(graph), images))
+    largest = 0.0
+    for public, wanted in expected.items():
+        actual = np.stack([result[public] for result in results]).reshape(wanted.shape)
+        if public == "scores" and presence_is_probability:
+            actual[:, 0] = (1 + np.tanh(actual[:, 0] / 2)) / 2
+        difference = float(np.abs(actual - wanted).max() / max(np.abs(wanted).max(), 1))
+        if not difference <= TOLERANCE:
+            raise ModelError(
+                f"after simplifying and pruning, its {public} differ from the source model's by "
+                f"{difference:.2g}, which is more than rounding. Check --normalize; if that is "
+                "right, this is a fault in ldrdeploy."
+            )
+        largest = max(largest, difference)
+    return largest

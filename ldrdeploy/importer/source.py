@@ -1,0 +1,150 @@
+"""The user's model, brought to float32, one image of a fixed size, and constant shapes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import onnx
+from onnx import TensorProto, numpy_helper
+
+from ldrdeploy.errors import ModelError
+from ldrdeploy.graph import Shape
+from ldrdeploy.importer.limits import MAX_INPUT_SIDE, MAX_MODEL_BYTES
+from ldrdeploy.importer.reading import stored_tensors
+
+STANDARD_DOMAINS = ("", "ai.onnx")
+_OLDEST_OPSET = 7
+_RUNNABLE_OPSET, _RUNNABLE_IR = 24, 10
+"""Later versions add data types, and ONNX Runtime refuses them until it has caught up."""
+_OTHER_FLOATS = (TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
+_QUANTIZED = ("Quantize", "Dequantize", "QLinear", "ConvInteger", "MatMulInteger", "MatMulNBits")
+
+
+@dataclass(frozen=True)
+class Source:
+    model: onnx.ModelProto
+    layout: Literal["NCHW", "NHWC"]
+    image: Shape
+    takes_bytes: bool
+    """Whether the model's own input is uint8."""
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    return max((o.version for o in model.opset_import if o.domain in STANDARD_DOMAINS), default=0)
+
+
+def prepare(model: onnx.ModelProto, size: tuple[int, int] | None) -> Source:
+    """Changes `model` in place."""
+    graph = model.graph
+    if any(marker in node.op_type for node in graph.node for marker in _QUANTIZED):
+        raise ModelError(
+            "it is already quantized. Give the float model that it was made from: ldrdeploy "
+            "calibrates for each target, and judges the result against the float model."
+        )
+    if opset_of(model) < _OLDEST_OPSET:
+        raise ModelError(f"its opset is {opset_of(model)}. Export it with opset 9 or later.")
+    model.ir_version = _RUNNABLE_IR
+    for entry in model.opset_import:
+        if entry.domain in STANDARD_DOMAINS:
+            entry.version = min(entry.version, _RUNNABLE_OPSET)
+
+    image = _image_input(graph)
+    takes_bytes = image.type.tensor_type.elem_type == TensorProto.UINT8
+    layout, shape = _fix_shape(image, size)
+    _widen_to_float32(graph)
+    return Source(_fold_constants(model), layout, shape, takes_bytes)
+
+
+def _image_input(graph: onnx.GraphProto) -> onnx.ValueInfoProto:
+    """Old exporters list the weights as inputs too."""
+    weights = {tensor.name for tensor in graph.initializer}
+    inputs = [value for value in graph.input if value.name not in weights]
+    if len(inputs) != 1:
+        names = ", ".join(repr(value.name) for value in inputs[:5])
+        raise ModelError(f"it has {len(inputs)} inputs ({names}). Export it with the image alone.")
+    del graph.input[:]
+    graph.input.append(inputs[0])
+    return graph.input[0]
+
+
+def _fix_shape(
+    image: onnx.ValueInfoProto, size: tuple[int, int] | None
+) -> tuple[Literal["NCHW", "NHWC"], Shape]:
+    dimensions = image.type.tensor_type.shape.dim
+    stated = [max(dimension.dim_value, 0) for dimension in dimensions]
+    layouts = [(n, axis) for n in (3, 1) for axis in (1, 3) if stated[axis : axis + 1] == [n]]
+    if len(stated) != 4 or not layouts:
+        raise ModelError(
+            f"its input {image.name!r} has the shape {[n or '?' for n in stated]}. Export it with "
+            "[batch, 3, height, width] or [batch, height, width, 3]."
+        )
+    channels, axis = layouts[0]
+    height, width = stated[2:] if axis == 1 else stated[1:3]
+    if size is None and not (height and width):
+        raise ModelError(
+            "its height and width are not fixed. Give them with --size, as in 224x224."
+        )
+    if size is not None:
+        if (width or size[0], height or size[1]) != tuple(size):
+            raise ModelError(
+                f"it takes {width or '?'}x{height or '?'}, but --size is {size[0]}x{size[1]}. "
+                "Leave the flag out, or export the model at that size."
+            )
+        width, height = size
+    if max(width, height) > MAX_INPUT_SIDE:
+        raise ModelError(f"its input is {width}x{height}; the limit is {MAX_INPUT_SIDE} a side.")
+    fixed = (1, channels, height, width) if axis == 1 else (1, height, width, channels)
+    for dimension, length in zip(dimensions, fixed, strict=True):
+        dimension.dim_value = length
+    return "NCHW" if axis == 1 else "NHWC", Shape(channels, height, width)
+
+
+def _widen_to_float32(graph: onnx.GraphProto) -> None:
+    """Also forgets the stated shapes, which may be those of another batch or size."""
+    for tensor in stored_tensors(graph):
+        if tensor.data_type in _OTHER_FLOATS:
+            values = numpy_helper.to_array(tensor).astype(np.float32)
+            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    for node in graph.node:
+        for attribute in node.attribute:
+            if node.op_type == "Cast" and attribute.name == "to" and attribute.i in _OTHER_FLOATS:
+                attribute.i = TensorProto.FLOAT
+    for value in (*graph.input, *graph.output):
+        if value.type.tensor_type.elem_type in _OTHER_FLOATS:
+            value.type.tensor_type.elem_type = TensorProto.FLOAT
+    for value in graph.output:
+        value.type.tensor_type.ClearField("shape")
+    del graph.value_info[:]
+
+
+def _fold_constants(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Have onnxsim work out shape arithmetic, if there is any: it is slow to import."""
+    from_image = {model.graph.input[0].name}
+    for node in model.graph.node:
+        if node.op_type in ("Shape", "Size", "If", "CastLike") or model.functions:
+            break
+        if from_image.intersection(node.input):
+            from_image.update(node.output)
+        elif node.op_type != "Identity" and not (
+            node.op_type == "Constant" and node.attribute[0].HasField("t")
+        ):
+            break
+    else:
+        return model
+
+    import onnxsim
+
+    try:
+        return onnxsim.simplify(
+            model,
+            perform_optimization=any(node.op_type == "If" for node in model.graph.node),
+            inline_functions=True,
+            tensor_size_threshold=f"{MAX_MODEL_BYTES >> 20}MB",
+        )[0]
+    except Exception as error:  # onnxsim raises the types of several native libraries.
+        raise ModelError(f"it is not a valid ONNX model: {first_line(error)}") from error
+
+
+def first_line(error: Exception) -> str:
+    """A library's message, which may quote the model's names, made safe for a terminal."""
+    return repr(str(error).strip().partition("\n")[0][:400])[1:-1]

@@ -1,0 +1,115 @@
+"""Source tensors of any rank, as lazy views of three-axis nodes.
+
+An operator that only moves values (Transpose, Reshape, Slice, Tile) is applied to a table of
+positions, and adds no node. Nodes are added when arithmetic needs the values, and only for the
+movement that is left by then. So NHWC and its transposes cost nothing.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ldrdeploy.errors import ModelError
+from ldrdeploy.graph import Node
+from ldrdeploy.importer.channels import Indices
+from ldrdeploy.importer.draft import Draft
+from ldrdeploy.importer.movement import move, positions
+
+Array = NDArray[Any]
+Movement = Callable[[Array], Array]
+Layout = list[list[int]]
+"""The source axes that make up channels, height and width. Those of length 1 may be left out."""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The source tensor `node.ravel()[table]`."""
+
+    draft: Draft
+    node: Node
+    table: Indices
+    origin: "tuple[View, Movement] | None" = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.table.shape
+
+    @property
+    def ndim(self) -> int:
+        return self.table.ndim
+
+    def moved(self, movement: Movement) -> "View":
+        return View(self.draft, self.node, movement(self.table), (self, movement))
+
+    def as_node(self, layout: Layout) -> Node:
+        """A node that holds these values in `layout`."""
+        view = self
+        node = move(self.draft, self.node, arrange(self.table, layout))
+        if node is None and self.origin:
+            earlier, movement = self.origin
+            view = earlier.settled().moved(movement)
+            node = move(self.draft, view.node, arrange(view.table, layout))
+        if node is None:
+            raise ModelError("its input is rearranged in a way that cannot be compiled.")
+        return node
+
+    def settled(self) -> "View":
+        layout = self.layout()
+        return self.like(self.as_node(layout), layout, self.shape)
+
+    def like(self, node: Node, layout: Layout, shape: Sequence[int]) -> "View":
+        """The source tensor of `shape` that `node` holds in `layout`, broadcast if need be."""
+        axes = _all_axes(layout, len(shape))
+        table = np.broadcast_to(positions(node.shape), lengths(shape, layout))
+        table = table.reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes))
+        return View(self.draft, node, table)
+
+    def layout(self, alone: Sequence[int] = ()) -> Layout:
+        """The layout that moves least, in which the axes `alone` (two at most) share with none."""
+        _, height, width = self.node.shape
+        spans = [
+            int(np.ptp(np.moveaxis(self.table, axis, -1)[(0,) * (self.ndim - 1)]))
+            for axis in range(self.ndim)
+        ]
+        layout: Layout = [[], [], []]
+        for axis in sorted(range(self.ndim), key=lambda axis: -spans[axis]):
+            if spans[axis]:
+                layout[(spans[axis] < height * width) + (spans[axis] < width)].append(axis)
+            elif self.shape[axis] > 1 or axis in alone:
+                usual = max(axis + 3 - self.ndim, 0)
+                layout[next((n for n in (usual, 1, 2, 0) if not layout[n]), 2)].append(axis)
+        if all([axis] in layout for axis in alone):
+            return layout
+        return self.layout_ending_in(alone)
+
+    def layout_ending_in(self, axes: Sequence[int]) -> Layout:
+        """One or two axes as height and width, and all others as channels."""
+        others = [axis for group in self.layout() for axis in group if axis not in axes]
+        return [others, list(axes[:-1]), [axes[-1]]]
+
+    def spatial_layout(self, axes: Sequence[int]) -> Layout:
+        """The layout that moves least, in which each of `axes` is the height or the width."""
+        layout = self.layout(alone=axes)
+        return self.layout_ending_in(axes) if set(layout[0]) & set(axes) else layout
+
+
+Value = View | Array
+"""A source tensor: computed from the image, or constant."""
+
+
+def lengths(shape: Sequence[int], layout: Layout) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis] for axis in group) for group in layout)
+
+
+def arrange(array: Array, layout: Layout) -> Array:
+    """A source array with three axes."""
+    return array.transpose(_all_axes(layout, array.ndim)).reshape(lengths(array.shape, layout))
+
+
+def _all_axes(layout: Layout, rank: int) -> list[int]:
+    placed = [axis for group in layout for axis in group]
+    return [axis for axis in range(rank) if axis not in placed] + placed
