@@ -33,5 +33,6 @@ AARCH64 = Architecture(
     (arm.Neon(), arm.Dotprod(), arm.I8mm()),
 )
 ARMV7 = Architecture("armv7", "armv7a-unknown-linux-androideabi24", "int32", 8, (arm.Armv7(),))
+ARCHITECTURES = {architecture.name: architecture for architecture in (X86_64, AARCH64, ARMV7)}
 
-__all__ = ["AARCH64", "ARMV7", "X86_64", "Architecture", "InstructionSet"]
+__all__ = ["AARCH64", "ARCHITECTURES", "ARMV7", "X86_64", "Architecture", "InstructionSet"]

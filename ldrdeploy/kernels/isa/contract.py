@@ -42,6 +42,11 @@ class InstructionSet(ABC):
     def lanes(self) -> int:
         return self.vector_bytes // 4
 
+    @property
+    def stored(self) -> str:
+        """The type of quantized values in memory."""
+        return "int8" if self.flip else "uint8"
+
     @abstractmethod
     def registers_needed(self, pixels: int, vectors: int) -> int:
         """For a tile of sums that is `pixels` by `vectors` of channels, with its operands."""

@@ -38,7 +38,7 @@ class Sse4(InstructionSet):
         for activations, weights in products:
             unsigned, signed = activations.view("uint16"), weights.view("int16")
             for half in ((unsigned & 0xFF, signed << 8 >> 8), (unsigned >> 8, signed >> 8)):
-                total += _call("pmaddwd", "int32", self.lanes, *half)
+                total += _call("pmaddwd", "int32", total.lanes, *half)
         return [total]
 
     def narrow32(self, first: Value, second: Value, shift: int) -> Value:
@@ -68,7 +68,7 @@ class AvxVnni(Avx2):
     def dot(self, running: list[Value], products: Sequence[Product]) -> list[Value]:
         (total,) = running
         for product in products:
-            total = _call("vpdpbusd", "int32", self.lanes, total, *product)
+            total = _call("vpdpbusd", "int32", total.lanes, total, *product)
         return [total]
 
 

@@ -8,9 +8,15 @@ import tvm
 from tvm import tirx
 
 from ldrdeploy.kernels.tir.index import Index, Pointer
-from ldrdeploy.kernels.tir.value import Value, literal, type_name
+from ldrdeploy.kernels.tir.value import Value, concatenate, literal, type_name
 
 _UNBOUNDED = 2**31 - 1
+
+
+def looped(total: int, size: int, regular: tuple[int, int]) -> range:
+    """The starts of the whole pieces of `total` that lie within the range `regular`."""
+    start = min(-(-regular[0] // size), -(-total // size)) * size
+    return range(start, max(start, min(regular[1], total) // size * size), size)
 
 
 class Builder:
@@ -33,6 +39,10 @@ class Builder:
         """A C `int32_t`."""
         self._parameters.append(tirx.Var(name, "int32"))
         return Index.of(Value(self, self._parameters[-1], "int32", 1))
+
+    def vector(self, indices: Sequence[Index]) -> Value:
+        """The indices as int32 lanes."""
+        return concatenate([index.value(self).cast("int32") for index in indices])
 
     def function(self) -> Any:
         function = tirx.PrimFunc(self._parameters, tirx.stmt_seq(*self._blocks[0]))
@@ -78,18 +88,23 @@ class Builder:
         self._blocks.append([])
         self._known = self._known.new_child()
         self.memory_version += 1
-        yield start + Index.of(Value(self, counter, self.index_type, 1)) * step
+        bounds = (0, count.bounds[1] - 1)
+        yield start + Index.of(Value(self, counter, self.index_type, 1, bounds)) * step
         self._known = self._known.parents
         body = tirx.stmt_seq(*self._blocks.pop())
         self.emit(tirx.For(counter, literal(0, self.index_type), extent, tirx.ForKind.SERIAL, body))
 
-    def spans(self, total: int, size: int) -> Iterator[tuple[Index, int]]:
-        """(start, length) of the pieces of `total`: a loop over the whole ones, then the rest."""
-        whole = total - total % size
-        for start in self.loop(0, whole, size):
-            yield start, size
-        if whole < total:
-            yield Index(whole), total - whole
+    def spans(
+        self, total: int, size: int, regular: tuple[int, int] | None = None
+    ) -> Iterator[tuple[Index, int]]:
+        """(start, length) of the pieces of `total`, of which the `looped` ones share a loop."""
+        loop = looped(total, size, regular or (0, total))
+        for start in range(0, loop.start, size):
+            yield Index(start), min(size, total - start)
+        for index in self.loop(loop.start, loop.stop, size):
+            yield index, size
+        for start in range(loop.stop, total, size):
+            yield Index(start), min(size, total - start)
 
     def fold(
         self,

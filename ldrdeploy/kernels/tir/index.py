@@ -26,8 +26,15 @@ class Index:
             return Index(0, ((number.cast(number.builder.index_type), 1),))
         return number if isinstance(number, Index) else Index(number)
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        ends = [sorted(end * factor for end in value.bounds) for value, factor in self.terms]
+        low, high = (self.constant + sum(end[side] for end in ends) for side in (0, 1))
+        return low, high
+
     def __add__(self, other: Index | int) -> Index:
-        other = Index.of(other)
+        if isinstance(other, int):
+            return Index(self.constant + other, self.terms)
         factors = dict(self.terms)
         for value, factor in other.terms:
             factors[value] = factors.get(value, 0) + factor
@@ -61,6 +68,10 @@ class Index:
         """The nearest index in [0, size)."""
         return self.maximum(0).minimum(size - 1)
 
+    def always_within(self, size: int) -> bool:
+        low, high = self.bounds
+        return low >= 0 and high < size
+
     def within(self, builder: Builder, size: int) -> Value:
         """Whether this index lies in [0, size)."""
         return self.value(builder).cast("uint32") < size
@@ -73,8 +84,9 @@ class Index:
 
     def _extreme(self, other: Index, smaller: bool) -> Index:
         difference = self - other
-        if not difference.terms:
-            return self if (difference.constant < 0) == smaller else other
+        low, high = difference.bounds
+        if high <= 0 or low >= 0:
+            return self if (high <= 0) == smaller else other
         builder = difference.terms[0][0].builder
         left, right = self.value(builder), other.value(builder)
         return Index.of(left.minimum(right) if smaller else left.maximum(right))
@@ -90,10 +102,10 @@ class Pointer:
     builder: Builder
     buffer: Any
     writable: bool
-    offset: Index = Index()  # noqa: RUF009 (immutable)
+    offset: Index = Index()
 
     def __add__(self, offset: Index | int) -> Pointer:
-        return replace(self, offset=self.offset + offset)
+        return Pointer(self.builder, self.buffer, self.writable, self.offset + offset)
 
     def load(self, dtype: str, lanes: int = 1) -> Value:
         size = lanes * item_bytes(dtype)

@@ -6,6 +6,7 @@ results are the same on every instruction set.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -38,6 +39,8 @@ class Value:
     expression: Any
     dtype: str
     lanes: int
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    """The least and the greatest that a scalar can be."""
 
     @property
     def bytes(self) -> int:
@@ -93,6 +96,10 @@ class Value:
 
     def maximum(self, other: Value | float) -> Value:
         return self._binary(tirx.Max, other)
+
+    def clip(self, low: float, high: float) -> Value:
+        raised = self if low == -math.inf else self.maximum(low)
+        return raised if high == math.inf else raised.minimum(high)
 
     def __add__(self, other: Value | float) -> Value:
         return self._binary(tirx.Add, other)

@@ -1,0 +1,1 @@
+"""Every operator in vectorised float, computed in a fixed order on all instruction sets."""

@@ -1,0 +1,1 @@
+"""Integer convolutions, written once over `InstructionSet`."""

@@ -1,0 +1,123 @@
+"""Runs a step's convolutions over a band of rows at a time, with rings of rows between them.
+
+input rows      expanded ring     depthwise ring    output rows
+..........  ->  ==========    ->  ==========    ->  ..........
+                ==========        ==========
+                ==========  the two oldest rows are those that the last band left
+                ==========
+"""
+
+from collections.abc import Sequence
+from typing import cast
+
+from ldrdeploy.graph import Node, ops
+from ldrdeploy.kernels.integer import depthwise, sinks
+from ldrdeploy.kernels.integer.dense import Dense
+from ldrdeploy.kernels.integer.sources import Cells, Image
+from ldrdeploy.kernels.integer.weights import Weights
+from ldrdeploy.kernels.kernel import Kernel
+from ldrdeploy.kernels.layout import Layout, Tensor, round_up
+from ldrdeploy.kernels.plan import Step, kinds
+from ldrdeploy.kernels.tir import Index, Register
+
+Stage = Image | Dense | depthwise.Depthwise
+
+_LARGEST_RINGS = 96 * 1024
+_BAND_CYCLES = 100
+_BYTES_A_CYCLE = 32
+"""From the second-level cache."""
+
+
+def write_integer_step(kernel: Kernel, step: Step) -> None:
+    graph, builder = kernel.graph, kernel.builder
+    convs = [node for node in step.nodes if kinds.is_integer(graph, node)]
+    nodes = [graph.input, *convs] if kinds.reads_image(graph, convs[0]) else convs
+    band = _choose_band(kernel, nodes)
+    stages = _stages(kernel, step, nodes, _rows_held(nodes, band))
+    last = stages[-1]
+    if isinstance(last, Dense) and isinstance(last.sink, sinks.Mean):
+        return last.share_of_channels()
+
+    assert not isinstance(last, Image)
+    height, unit = nodes[-1].shape.height, last.rows_at_once
+    begin, end = (rows * unit for rows in kernel.share(round_up(height, unit) // unit))
+    end = end.minimum(height)
+    if len(stages) == 1 and band >= height:
+        return last.rows(begin.minimum(end), end)
+
+    done = [Register(row.value(builder)) for row in _rows_read(nodes, begin, stop=False)]
+    for y in builder.loop(begin.minimum(end), end, band):
+        stops = _rows_read(nodes, (y + band).minimum(end), stop=True)
+        for stage, register, stop in zip(stages, done, stops, strict=True):
+            stage.rows(Index.of(register.get()), stop)
+            register.set(stop.value(builder))
+
+
+def _stages(kernel: Kernel, step: Step, nodes: Sequence[Node], held: Sequence[int]) -> list[Stage]:
+    stages: list[Stage] = []
+    for node, rows in zip(nodes, held, strict=True):
+        if node is kernel.graph.input:
+            stages.append(Image(kernel, nodes[1], _conv(nodes[1]), rows))
+            continue
+        if node is not nodes[-1]:
+            layout, height = Layout.of(node), node.shape.height + 1  # A pair of rows may end late.
+            start = kernel.allocate(min(rows, height) * layout.row_bytes)
+            kernel.tensors[node.name] = Tensor(start, layout, rows if rows < height else 0)
+        weights = Weights(kernel, node)
+        pools = kinds.is_global_mean(step.result)
+        sink = (sinks.Bytes if node.quantization else sinks.Mean if pools else sinks.Floats)(
+            weights, step
+        )
+        if stages and isinstance(stages[-1], Image):
+            stages.append(Dense(weights, stages[-1], sink))
+        else:
+            kind = depthwise.Depthwise if kinds.is_depthwise(kernel.graph, node) else Dense
+            stages.append(kind(weights, Cells(kernel, node, weights.conv), sink))
+    return stages
+
+
+def _rows_read(nodes: Sequence[Node], row: Index, stop: bool) -> list[Index]:
+    """For each node, where the rows start (or `stop`) that the last one's rows depend on."""
+    rows = [row]
+    for node, reader in zip(nodes[-2::-1], nodes[:0:-1], strict=True):
+        conv = _conv(reader)
+        row = row * conv.strides[0] - conv.pads[0] + (_overlap(conv) if stop else 0)
+        rows.append(row := row.maximum(0).minimum(node.shape.height))
+    return rows[::-1]
+
+
+def _rows_held(nodes: Sequence[Node], band: int) -> list[int]:
+    rows = [band]
+    for reader in nodes[:0:-1]:
+        rows.append(rows[-1] * _conv(reader).strides[0] + max(_overlap(_conv(reader)), 0))
+    return rows[::-1]
+
+
+def _overlap(conv: ops.Conv) -> int:
+    """The input rows that one output row shares with the next."""
+    return (conv.kernel[0] - 1) * conv.dilations[0] + 1 - conv.strides[0]
+
+
+def _choose_band(kernel: Kernel, nodes: Sequence[Node]) -> int:
+    """Low bands keep their rows in the first-level cache; high ones reread the weights less."""
+    cache, height = kernel.isa.costs.cache_bytes, nodes[-1].shape.height
+    weights = sum(node.op.weight.size for node in nodes if isinstance(node.op, ops.Conv))
+    source = [] if nodes[0] is kernel.graph.input else [kernel.graph[nodes[0].inputs[0]]]
+    touched = [*source, *nodes]
+    layouts = [Layout.of(node) for node in touched]
+
+    def cycles(band: int) -> float:
+        held = _rows_held(touched, band)
+        sizes = [min(n * of.row_bytes, of.bytes) for n, of in zip(held, layouts, strict=True)]
+        if band > 2 and sum(sizes[1:-1]) > _LARGEST_RINGS:
+            return float("inf")
+        bands = -(-height // band)
+        missed = bands * weights if sum(sizes) + weights > cache else 0
+        missed += 2 * sum(layout.bytes for layout in layouts[:-1]) if sum(sizes) > cache else 0
+        return bands * _BAND_CYCLES + missed / _BYTES_A_CYCLE
+
+    return min(range(2, height + 2, 2), key=cycles)
+
+
+def _conv(node: Node) -> ops.Conv:
+    return cast(ops.Conv, node.op)

@@ -1,0 +1,67 @@
+"""How tensors lie in memory: in cells of four pixels by four channels.
+
+    tensor[y][x // 4][channel // 4] = cell = | c0 c1 c2 c3 | c0 c1 c2 c3 | ... | ... |
+                                               pixel 0       pixel 1       2     3
+
+A pixel's four channels are the word that a dot-product instruction consumes. Narrowing four
+pixels' sums to bytes leaves them in exactly this order, so results are stored without a shuffle.
+Float tensors one pixel wide have cells of one pixel, which makes a vector a plain array.
+"""
+
+from dataclasses import dataclass
+
+from ldrdeploy.graph import Node, Shape
+from ldrdeploy.kernels.tir import Index, Pointer
+
+CELL = 4
+
+
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
+@dataclass(frozen=True)
+class Layout:
+    shape: Shape
+    item_bytes: int
+    depth: int
+    """The channels that there is room for at each pixel, with those of tensors that share it."""
+
+    @staticmethod
+    def of(node: Node) -> "Layout":
+        item_bytes, granule = (1, 2 * CELL) if node.quantization else (4, CELL)
+        return Layout(node.shape, item_bytes, round_up(node.shape.channels, granule))
+
+    @property
+    def cell_pixels(self) -> int:
+        return 1 if self.item_bytes > 1 and self.shape.width == 1 else CELL
+
+    @property
+    def row_bytes(self) -> int:
+        return round_up(self.shape.width, self.cell_pixels) * self.depth * self.item_bytes
+
+    @property
+    def bytes(self) -> int:
+        """Depthwise kernels write rows in pairs, so there is room for an even number."""
+        return self.row_bytes * round_up(self.shape.height, 2)
+
+    def column(self, x: Index) -> Index:
+        pixels = self.cell_pixels
+        return (x // pixels * pixels * self.depth + x % pixels * CELL) * self.item_bytes
+
+    def channel(self, channel: Index) -> Index:
+        return (channel // CELL * CELL * self.cell_pixels + channel % CELL) * self.item_bytes
+
+
+@dataclass(frozen=True)
+class Tensor:
+    start: Pointer
+    layout: Layout
+    ring: int = 0
+    """If not 0, only this many rows are held, each new one in the place of the oldest."""
+
+    def row(self, y: Index) -> Pointer:
+        return self.start + (y % self.ring if self.ring else y) * self.layout.row_bytes
+
+    def at(self, y: Index, x: Index, channel: Index) -> Pointer:
+        return self.row(y) + self.layout.column(x) + self.layout.channel(channel)

@@ -1,0 +1,7 @@
+"""Which nodes run together, and where their results lie. The plan is the same for every CPU."""
+
+from ldrdeploy.kernels.plan.arena import Arena, Place, plan_arena
+from ldrdeploy.kernels.plan.softmax import spell_out_softmax
+from ldrdeploy.kernels.plan.steps import Step, plan_steps
+
+__all__ = ["Arena", "Place", "Step", "plan_arena", "plan_steps", "spell_out_softmax"]
