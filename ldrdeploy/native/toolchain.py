@@ -20,6 +20,8 @@ def compile_c(source: Path, triple: str, output: Path, flags: Iterable[str] = ()
 
     Paths inside the source, as in `.incbin`, start from the folder of `output`.
     """
+    # On arm64, atomics would otherwise call into a compiler's run-time library.
+    flags = [*flags, "-mno-outline-atomics"] if triple.startswith("aarch64") else flags
     arguments = [f"--target={triple}", *_FREESTANDING, *flags, "-c", source, "-o", output]
     zig("clang", *arguments, folder=output.parent)
     return output

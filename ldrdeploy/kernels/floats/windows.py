@@ -19,7 +19,7 @@ _LONGEST_UNROLLED = 3
 
 def convolved(kernel: Kernel, node: Node, conv: ops.Conv, points: Points, read: Read) -> Value:
     builder, source = kernel.builder, kernel.graph[node.inputs[0]]
-    outputs, depth, rows, columns = conv.weight.shape
+    outputs, depth, _, columns = conv.weight.shape
     pitch = round_up(outputs, CELL)
     # [row][column][input channel][output channel]
     padded = ((0, 0), (0, 0), (0, 0), (0, pitch - outputs))
