@@ -1,8 +1,60 @@
 """Compile ONNX document localizers to gated INT8 artifacts."""
 
 import os
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ldrdeploy.errors import InputError, LdrdeployError
+    from ldrdeploy.gates.limits import Limits
+    from ldrdeploy.importer.options import ModelOptions
+    from ldrdeploy.locate import Document, Locator, load
+    from ldrdeploy.pipeline.evaluate import evaluate
+    from ldrdeploy.pipeline.folder import Release
+    from ldrdeploy.pipeline.release import release
+    from ldrdeploy.pipeline.stepwise import calibrate, compile_saved, optimize
+    from ldrdeploy.pipeline.verify import verify
+    from ldrdeploy.targets.contract import Packaging
 
 __version__ = "0.1.0"
+__all__ = [
+    "Document",
+    "InputError",
+    "LdrdeployError",
+    "Limits",
+    "Locator",
+    "ModelOptions",
+    "Packaging",
+    "Release",
+    "calibrate",
+    "compile_saved",
+    "evaluate",
+    "load",
+    "optimize",
+    "release",
+    "verify",
+]
 
 # OpenVINO, NNCF and ONNX Runtime report usage unless told not to before they are imported.
 os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1", ORT_DISABLE_TELEMETRY="1")
+
+_HOMES = {
+    "errors": ("InputError", "LdrdeployError"),
+    "gates.limits": ("Limits",),
+    "importer.options": ("ModelOptions",),
+    "locate": ("Document", "Locator", "load"),
+    "pipeline.evaluate": ("evaluate",),
+    "pipeline.folder": ("Release",),
+    "pipeline.release": ("release",),
+    "pipeline.stepwise": ("calibrate", "compile_saved", "optimize"),
+    "pipeline.verify": ("verify",),
+    "targets.contract": ("Packaging",),
+}
+
+
+def __getattr__(name: str) -> object:
+    """Each name is imported when it is first used, so that the command line starts at once."""
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

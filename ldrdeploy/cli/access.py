@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ldrdeploy.cli.options import _group
+from ldrdeploy.cli.options import group
 from ldrdeploy.cli.values import Limit
 
 
@@ -15,7 +15,7 @@ def _access(**values: Any) -> Any:
     return Access(**values)
 
 
-access = _group(
+access = group(
     "access",
     _access,
     adb_server={"metavar": "HOST:PORT", "help": "An adb server other than this host's."},

@@ -1,8 +1,8 @@
 """Reads `ldrdeploy.toml` into the defaults of a command, so that the command line wins.
 
-    max-drop = 0.002           a flag, for every command that has it
-    [bench]                    flags for one command
-    [limits."adb:SERIAL"]      limits for one device
+max-drop = 0.002           a flag, for every command that has it
+[bench]                    flags for one command
+[limits."adb:SERIAL"]      limits for one device
 """
 
 import tomllib
@@ -28,7 +28,8 @@ _OWNERS = {"out": "release"}
 
 def load(ctx: click.Context, _: click.Parameter, path: Path | None) -> None:
     """The callback of `--config`. The whole file is checked, whichever command reads it."""
-    if path is None and not Path(FILE_NAME).is_file():
+    # The settings of the user's own model would only break the sample.
+    if path is None and (ctx.params.get("sample") is True or not Path(FILE_NAME).is_file()):
         return
     file = _File(path or Path(FILE_NAME), ctx)
     settings = file.read()

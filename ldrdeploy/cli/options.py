@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 from ldrdeploy.cli import configuration
-from ldrdeploy.cli.values import EXISTING, EXISTING_FOLDER, Channels, Limit, Size
+from ldrdeploy.cli.values import EXISTING, EXISTING_FOLDER, NEW_PATH, Channels, Limit, Size
 from ldrdeploy.gates.limits import Limits
 from ldrdeploy.targets import TARGET_NAMES
 
@@ -71,7 +71,13 @@ precision = click.option(
 no_cache = click.option("--no-cache", is_flag=True, help="Neither read nor write the stage cache.")
 
 
-def _group(argument: str, build: Callable[..., Any], **flags: dict[str, Any]) -> Decorator:
+def out(default: str) -> Decorator:
+    return click.option(
+        "--out", type=NEW_PATH, default=default, show_default=True, help="The folder to write."
+    )
+
+
+def group(argument: str, build: Callable[..., Any], **flags: dict[str, Any]) -> Decorator:
     """Add `flags`, and pass the command `argument=build(the flags that have a value)`."""
 
     def decorate(command: Command) -> Command:
@@ -118,7 +124,7 @@ def _packaging(**values: Any) -> Any:
     return Packaging(**values)
 
 
-model = _group(
+model = group(
     "model_options",
     _model_options,
     normalize={"help": "unit (pixel / 255), symmetric, imagenet or raw.  [default: unit]"},
@@ -129,14 +135,14 @@ model = _group(
     size={"type": Size(), "metavar": "WxH", "help": "The input size, where it is dynamic."},
     heads={"help": "What the outputs hold, such as corners:8,borders:192,class:2."},
 )
-packaging = _group(
-    "packaging",
-    _packaging,
-    name={"help": "Of classes, C symbols and files.  [default: LDRNet]"},
-    version={"help": "Of the packages.  [default: 1.0.0]"},
-    java_package={"help": "Of the Android classes.  [default: org.ldrdeploy.ldrnet]"},
-    min_ios={"type": int, "help": "The oldest iOS to run on.  [default: 16]"},
-)
+_PACKAGING: dict[str, dict[str, Any]] = {
+    "name": {"help": "Of classes, C symbols and files.  [default: LDRNet]"},
+    "version": {"help": "Of the packages.  [default: 1.0.0]"},
+    "java_package": {"help": "Of the Android classes.  [default: org.ldrdeploy.ldrnet]"},
+    "min_ios": {"type": int, "help": "The oldest iOS to run on.  [default: 16]"},
+}
+packaging = group("packaging", _packaging, **_PACKAGING)
+repackaging = group("changes", dict, **_PACKAGING)
 
 _LIMITS = {
     "max_drop": (1, "Mean Jaccard that an artifact may lose against the float model."),
@@ -156,4 +162,4 @@ def limits(*names: str) -> Decorator:
         for name, (top, text) in _LIMITS.items()
         if name in names or not names
     }
-    return _group("limits", _limits, **flags)
+    return group("limits", _limits, **flags)

@@ -1,12 +1,14 @@
 """How a command that reports ends."""
 
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 if TYPE_CHECKING:
     from ldrdeploy.gates.verdict import Verdict
+    from ldrdeploy.pipeline.folder import Release
 
 
 def print_json(value: Any) -> None:
@@ -14,6 +16,22 @@ def print_json(value: Any) -> None:
     from pydantic_core import to_json
 
     click.echo(json.dumps(json.loads(to_json(value, inf_nan_mode="null")), indent=2))
+
+
+def print_release(release: "Release", out: Path, as_json: bool) -> None:
+    """What a stage wrote, which it was asked to put in `out`."""
+    from ldrdeploy.progress import say
+    from ldrdeploy.report.release import print_summary
+
+    where = out
+    if release.folder != out.resolve():
+        where = release.folder
+        say(f"{out} was left as it is, and this went to {where}.", "yellow")
+    if as_json:
+        manifest = release.manifest.model_dump(exclude={"calibration_keys"})
+        print_json({"folder": str(where), **manifest})
+    else:
+        print_summary(release, str(where))
 
 
 def exit_with(verdict: "Verdict") -> NoReturn:

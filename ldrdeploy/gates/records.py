@@ -18,7 +18,7 @@ class Mistakes(BaseModel, frozen=True):
     frames: int
     float_frames: int
     excess: Interval
-    """The subject's rate less the float model's, in the class where that is surest to be above 0."""
+    """The subject's rate less the float model's, in the class where it is surely highest."""
     among: str = ""
     """That class; empty for all frames."""
     labelled: bool

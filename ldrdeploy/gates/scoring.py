@@ -1,13 +1,13 @@
 """From predictions to accuracy records, paired frame by frame with the float model's."""
 
 from collections.abc import Iterator
-from itertools import permutations
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ldrdeploy import geometry
 from ldrdeploy.data import Dataset
+from ldrdeploy.gates.orientation import nearest_orders, paired
 from ldrdeploy.gates.predictions import Predictions
 from ldrdeploy.gates.records import FLOAT, Accuracy, ClassScore, FrameScore, Mistakes, Quad
 from ldrdeploy.gates.statistics import mean_over_clips
@@ -17,8 +17,6 @@ from ldrdeploy.targets.contract import Provenance
 
 Flags = NDArray[np.bool_]
 
-ORDERS = np.array(list(permutations(range(4))))
-"""Every order of four corners, the unchanged one first."""
 _FALSE_ALARMS = 0.01
 """The chance that one kind of mistake looks more frequent than it is, over all classes."""
 _WORST_FRAMES = 6
@@ -114,8 +112,7 @@ class Scorer:
     def _drifts(self, predictions: Predictions) -> NDArray[np.float64]:
         corners, reference = predictions.corners, self.reference.documents
         if self.masks:  # A mask has no first corner.
-            order = (np.arange(4) - geometry.turns(reference, corners)[:, None]) % 4
-            corners = np.take_along_axis(corners, order[..., None], 1)
+            corners = paired(reference, corners)
         return np.linalg.norm((corners - reference) * self.size, axis=-1).mean(-1)
 
     def _mistakes(self, predictions: Predictions) -> Iterator[tuple[str, Mistakes]]:
@@ -130,9 +127,8 @@ class Scorer:
             wrong, float_wrong = ((one.classes != truth).any(1) for one in (predictions, reference))
             yield "class", self._compare(wrong, float_wrong, known.all() and truth.shape[1] == 1)
         if not self.masks:
-            gaps = predictions.corners[:, :, None] - reference.corners[:, None]
-            costs = (gaps**2).sum(-1)[:, np.arange(4), ORDERS].sum(-1)
-            reordered = (costs.argmin(1) != 0) & geometry.is_convex(reference.documents)
+            reordered = nearest_orders(reference.corners, predictions.corners) != 0
+            reordered &= geometry.is_convex(reference.documents)
             yield "corner-order", self._compare(reordered, np.zeros_like(reordered), False)
 
     def _compare(self, wrong: Flags, float_wrong: Flags, labelled: bool) -> Mistakes:

@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
 from ldrdeploy.errors import InputError
 from ldrdeploy.pipeline.manifest import FORMAT, FileRecord, Manifest
@@ -16,11 +16,15 @@ from ldrdeploy.targets import get_target
 if TYPE_CHECKING:
     from ldrdeploy.data import Dataset
     from ldrdeploy.graph import Graph
+    from ldrdeploy.importer import ModelOptions
     from ldrdeploy.targets.contract import Runner
 
 MANIFEST = "manifest.json"
 REPORT = "report.html"
+RESULTS = "results.json"
 FLOAT_GRAPH = "graphs/float.npz"
+FLOAT_ONNX = "onnx/model.fp32.onnx"
+INT8_ONNX = "onnx/model.int8.onnx"
 
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 """File managers leave these in any folder that is looked at."""
@@ -61,6 +65,9 @@ class Release:
         files = self.manifest.files
         return {name: files[name] for name in files if name.startswith(f"{target}/")}
 
+    def size(self, target: str) -> int:
+        return sum(file.bytes for file in self.files(target).values())
+
     def fingerprint(self, *targets: str) -> str:
         """A hash of the artifacts of `targets`, by default of all."""
         chosen = sorted(targets or self.manifest.targets)
@@ -71,7 +78,8 @@ class Release:
         """A target's folder, after checking that its files are the ones that were written."""
         if not self.files(target):
             raise InputError(f"{self.folder} holds no {target} artifact.")
-        self._require_unchanged(self.files(target))
+        for name in self.files(target):
+            self.checked(name)
         return self.folder / target
 
     def runner(self, target: str, variant: str) -> "Runner":
@@ -81,8 +89,7 @@ class Release:
         """The float model, or the one that a `Variant` names."""
         from ldrdeploy.graph.storage import load_graph
 
-        self._require_unchanged([name])
-        return load_graph(self.folder / name)
+        return load_graph(self.checked(name))
 
     def held_out(self, dataset: "Dataset") -> "Dataset":
         """`dataset` less every clip that has a frame which calibrated this release."""
@@ -91,11 +98,20 @@ class Release:
         clips = {sample.clip for sample, key in keyed if key.partition("#")[0] in used}
         return dataset.subset(i for i, sample in enumerate(dataset) if sample.clip not in clips)
 
-    def _require_unchanged(self, names: Iterable[str]) -> None:
-        for name in names:
-            path = self.folder / name
-            if not path.is_file() or file_record(path) != self.manifest.files.get(name):
-                raise InputError(f"{path} is missing, or has changed since it was written.")
+    def checked(self, name: str) -> Path:
+        """One of the release's files, if it is still the one that was written."""
+        path = self.folder / name
+        if not path.is_file() or file_record(path) != self.manifest.files.get(name):
+            raise InputError(f"{path} is missing, or has changed since it was written.")
+        return path
+
+    def require_options(self, options: "ModelOptions") -> None:
+        """Refuse model flags that differ from those which are folded into this release."""
+        folded, given = self.manifest.model.options, to_jsonable_python(options)
+        for name, default in to_jsonable_python(type(options)()).items():
+            if given[name] not in (default, folded.get(name)):
+                flag = name.replace("_", "-")
+                raise InputError(f"--{flag} cannot change {self.folder}; start from the ONNX file.")
 
 
 def is_release(path: Path | str) -> bool:

@@ -6,10 +6,13 @@ from pydantic import BaseModel
 
 from ldrdeploy.gates.limits import Limits
 from ldrdeploy.gates.records import Accuracy
-from ldrdeploy.gates.verdict import Verdict
+from ldrdeploy.gates.verdict import Status, Verdict
+from ldrdeploy.quantize.constraints import Constraints
 from ldrdeploy.targets.contract import Packaging
 
 FORMAT = 1
+
+Stage = Literal["optimize", "calibrate", "compile", "release"]
 
 
 class ModelRecord(BaseModel, frozen=True):
@@ -32,15 +35,25 @@ class DataRecord(BaseModel, frozen=True):
     clips: int
 
 
+class RaisedLayer(BaseModel, frozen=True):
+    """A layer kept in float, to meet --max-drop or by --precision."""
+
+    name: str
+    error_share: float
+    """Of the squared error of the model in INT8 throughout."""
+    work_share: float
+    """Of the model's multiply-adds."""
+
+
 class Variant(BaseModel, frozen=True):
     """One quantized model inside a target's artifact."""
 
     graph: str
     """The saved model that it was compiled from, relative to the release."""
-    raised: tuple[str, ...] = ()
-    """The layers kept in higher precision, to meet --max-drop or by --precision."""
-    raised_cost: str = ""
-    """What that costs in time, in a sentence."""
+    constraints: Constraints
+    raised: tuple[RaisedLayer, ...] = ()
+    raised_time: float | None = None
+    """This variant's time on the host, as a multiple of its time with no layer raised."""
 
 
 class FileRecord(BaseModel, frozen=True):
@@ -51,7 +64,7 @@ class FileRecord(BaseModel, frozen=True):
 class Manifest(BaseModel, frozen=True):
     tool: Literal["ldrdeploy"] = "ldrdeploy"
     format: int = FORMAT
-    stage: Literal["optimize", "calibrate", "compile", "release"] = "release"
+    stage: Stage = "release"
     """The last stage that ran. Only "release" has passed through the gates."""
     verdict: Verdict = Verdict()
     model: ModelRecord
@@ -59,6 +72,7 @@ class Manifest(BaseModel, frozen=True):
     packaging: Packaging = Packaging()
     limits: Limits = Limits()
     precision: str = "auto"
+    labels_by_position: bool = False
     targets: dict[str, dict[str, Variant]] = {}
     calibration: DataRecord | None = None
     evaluation: DataRecord | None = None
@@ -70,3 +84,11 @@ class Manifest(BaseModel, frozen=True):
     """Every file but the manifest, by its path in the release."""
     calibration_keys: tuple[str, ...] = ()
     """Hashes of the frames that calibrated, so that no later gate uses them."""
+
+    @property
+    def passed(self) -> bool:
+        return self.stage == "release" and self.verdict.status == Status.PASS
+
+    @property
+    def word(self) -> str:
+        return self.verdict.status.word if self.stage == "release" else "UNGATED"

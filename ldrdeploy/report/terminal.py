@@ -34,16 +34,29 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -
     console().print(table)
 
 
+def print_facts(facts: Iterable[tuple[str, str]]) -> None:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold")
+    table.add_column(overflow="fold")
+    for name, text in facts:
+        table.add_row(Text(name), Text(text))
+    console().print(table)
+
+
+def print_notes(notes: Sequence[str], heading: str = "Notes") -> None:
+    if notes:
+        print_line(f"\n{heading}:", "bold")
+    for note in notes:
+        print_line(f"  - {note}")
+
+
 def coloured(status: Status) -> Text:
     return Text(status.value, COLOURS[status])
 
 
 def print_verdict(verdict: Verdict, ending: str = "") -> None:
     """The caveats, what did not pass, and last of all the verdict's word."""
-    if verdict.caveats:
-        print_line("\nSimulated, not measured or not checked:", "bold")
-    for caveat in verdict.caveats:
-        print_line(f"  - {caveat}")
+    print_notes(verdict.caveats, "Simulated, not measured or not checked")
     print_line()
     for check in verdict.problems:
         print_line(coloured(check.status) + f"  {check.subject}, {check.gate}: {check.message}")

@@ -1,0 +1,76 @@
+"""Whether the float model's corners come in the labels' order, which Jaccard cannot see."""
+
+from collections.abc import Sequence
+from itertools import permutations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ldrdeploy import geometry
+from ldrdeploy.gates.statistics import mean_over_clips
+from ldrdeploy.gates.verdict import Check, Status, Verdict
+from ldrdeploy.geometry import CORNER_NAMES, Points
+
+ORDERS = np.array(list(permutations(range(4))))
+"""Every order of four corners, the unchanged one first."""
+_RINGS = np.array([int("".join(map(str, np.roll(order, -order.argmin())))) for order in ORDERS])
+"""Equal for orders that differ only in the corner that they start at."""
+_FOUND = 0.5
+"""The Jaccard index above which a document counts as found, so that its corners can be paired."""
+_MOST, _NOTABLE = 0.75, 0.1
+"""Shares of the documents."""
+
+
+def nearest_orders(truth: Points, corners: Points) -> NDArray[np.intp]:
+    """For each frame, the index of the order for which `corners[order]` is nearest to `truth`."""
+    gaps = ((truth[:, :, None] - corners[:, None]) ** 2).sum(-1)
+    return gaps[:, np.arange(4), ORDERS].sum(-1).argmin(1)
+
+
+def paired(truth: Points, corners: Points) -> Points:
+    """Each frame's corners, in the order that suits its truth best."""
+    return np.take_along_axis(corners, ORDERS[nearest_orders(truth, corners)][..., None], 1)
+
+
+def gate_corner_order(
+    truth: Points,
+    corners: Points,
+    clips: NDArray[np.intp],
+    stated: Sequence[str],
+    by_position: bool,
+) -> Verdict:
+    """Fail where most frames agree on another order than `stated`, and name that order.
+
+    Labels that go by position start at any corner of a turned document, so that they agree on none.
+    """
+    found = geometry.jaccard(truth, paired(truth, corners)) > _FOUND
+    found &= ~np.isnan(truth).any((1, 2))
+    if not found.any():
+        return Verdict(caveats=("Corner order was not checked: no labelled document was found.",))
+    orders, clips = nearest_orders(truth[found], corners[found]), clips[found]
+    usual = np.bincount(orders).argmax()
+    turned = _RINGS[usual] == _RINGS[0]
+    against = (orders == usual) & (usual != 0) & (not by_position)
+    share = mean_over_clips(against if turned else _RINGS[orders] == _RINGS[usual], clips)
+    status = share.at_most(_MOST) if share.value > _MOST else Status.PASS
+    message = "The model's corners come in the labels' order."
+    if status != Status.PASS:
+        names = {CORNER_NAMES[old]: CORNER_NAMES[new] for new, old in enumerate(ORDERS[usual])}
+        message = (
+            f"On {share.value:.0%} of the documents the model's corners come in another order than "
+            f"the labels', so an app would show them {'turned' if turned else 'mirrored'}. "
+            f"Pass --corner-order {','.join(names[name] for name in stated)}"
+        )
+        position = ", or --labels-by-position if documents lie turned and the labels ignore that"
+        message += f"{position if turned else ''}."
+    caveats = []
+    if by_position:
+        caveats.append("Orientation was not checked, since the labels go by position.")
+    elif status == Status.PASS and (elsewhere := np.mean(orders != 0)) > _NOTABLE:
+        caveats.append(
+            f"Orientation was not confirmed: on {elsewhere:.0%} of the documents the model starts "
+            "at another corner than the labels. Either the labels go by position in the image, or "
+            "the model does."
+        )
+    check = Check(gate="corner-order", subject="float", status=status, message=message)
+    return Verdict(checks=(check,), caveats=tuple(caveats))

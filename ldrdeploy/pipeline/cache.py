@@ -1,0 +1,94 @@
+"""The stage cache: a stage's files, zipped under a hash of its inputs and of the tool itself.
+
+An entry appears by one rename and is checked as it is read, so runs may share the cache, and any
+of it may be deleted at any time. It holds no timings, and none of the user's frames.
+"""
+
+import hashlib
+import os
+import tempfile
+import zipfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import platformdirs
+from pydantic import TypeAdapter
+
+from ldrdeploy.pipeline.versions import tool_fingerprint
+
+Value = TypeVar("Value")
+Key = tuple[Any, ...]
+"""The stage's name and all that its result depends on, each with a `repr` that tells it whole."""
+
+MAX_BYTES = 2 << 30
+
+
+class Cache:
+    def __init__(self, enabled: bool = True) -> None:
+        root = os.environ.get("LDRDEPLOY_CACHE") or platformdirs.user_cache_dir("ldrdeploy")
+        self._root = Path(root, "stages") if enabled else None
+
+    def fill(self, key: Key, folder: Path, build: Callable[[], object]) -> None:
+        """Make the new `folder`, and fill it from the cache or else by calling `build`."""
+        if not self._restore(key, folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            build()
+            files = (path for path in folder.rglob("*") if path.is_file())
+            self.put(
+                key, {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
+            )
+
+    def value(self, key: Key, kind: type[Value], compute: Callable[[], Value]) -> Value:
+        adapter = TypeAdapter(kind)
+        if entry := self.get(key):
+            return adapter.validate_json(entry["value.json"])
+        result = compute()
+        self.put(key, {"value.json": adapter.dump_json(result)})
+        return result
+
+    def get(self, key: Key) -> dict[str, bytes] | None:
+        """The files of an entry, or None where it is missing or damaged."""
+        if path := self._path(key):
+            with suppress(Exception), zipfile.ZipFile(path) as archive:
+                with suppress(OSError):
+                    os.utime(path)
+                return {name: archive.read(name) for name in archive.namelist()}
+        return None
+
+    def put(self, key: Key, files: dict[str, bytes]) -> None:
+        """A cache that is full or read-only costs time, and never fails a run."""
+        if not (path := self._path(key)):
+            return
+        with suppress(OSError):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+                with zipfile.ZipFile(written := Path(scratch, path.name), "w") as archive:
+                    for name, content in files.items():
+                        archive.writestr(name, content)
+                written.replace(path)
+            _evict(path.parent)
+
+    def _restore(self, key: Key, folder: Path) -> bool:
+        entry = self.get(key)
+        for name, content in (entry or {}).items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        return bool(entry)
+
+    def _path(self, key: Key) -> Path | None:
+        if self._root is None:
+            return None
+        digest = hashlib.sha256(repr((tool_fingerprint(), key)).encode()).hexdigest()
+        return self._root / f"{key[0]}-{digest}.zip"
+
+
+def _evict(root: Path) -> None:
+    """Drop the entries that were used longest ago, down to `MAX_BYTES`."""
+    entries = [(path.stat(), path) for path in root.glob("*.zip")]
+    kept = 0
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+        kept += status.st_size
+        if kept > MAX_BYTES:
+            path.unlink(missing_ok=True)

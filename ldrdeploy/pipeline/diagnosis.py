@@ -1,0 +1,107 @@
+"""Judging the float model itself, and naming the flags that mend wrong preprocessing."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ldrdeploy import geometry
+from ldrdeploy.data import Frame
+from ldrdeploy.gates.accuracy import gate_float
+from ldrdeploy.gates.orientation import gate_corner_order, paired
+from ldrdeploy.gates.predictions import Predictions, predict
+from ldrdeploy.gates.records import FLOAT, Accuracy
+from ldrdeploy.gates.statistics import mean_over_clips
+from ldrdeploy.gates.verdict import Check, Status, Verdict
+from ldrdeploy.graph import Graph
+from ldrdeploy.graph.export import FloatRunner
+from ldrdeploy.importer import ImportedModel
+from ldrdeploy.importer.options import NORMALIZATIONS, ModelOptions
+from ldrdeploy.pipeline.cache import Cache
+from ldrdeploy.pipeline.evaluation import Evaluation
+from ldrdeploy.pipeline.inputs import spread
+from ldrdeploy.pipeline.settings import Settings
+
+_TRIAL_FRAMES = 48
+_SURE = 0.99
+_WORTHWHILE = 0.005
+"""The least gain for which other flags are named, and so the least loss for which any are tried."""
+_PLAIN = 0.1
+"""A gain that is named even where the frames are too few to be sure of it."""
+
+
+def judge_float(
+    model: ImportedModel, evaluation: Evaluation, settings: Settings, cache: Cache
+) -> tuple[Accuracy, Verdict]:
+    (record,) = evaluation.accuracy([evaluation.reference])
+    verdict = gate_float(record, settings.limits)
+    if not record.labelled:
+        return record, verdict
+    scorer, by_position = evaluation.scorer, settings.labels_by_position
+    if not scorer.masks:
+        corners, stated = scorer.reference.documents, model.options.corner_order
+        verdict += gate_corner_order(scorer.truth, corners, scorer.clips, stated, by_position)
+    if record.jaccard.value > 1 - _WORTHWHILE:
+        return record, verdict
+    key = ("diagnose", evaluation.key, model.options, by_position)
+    advice = cache.value(key, str, lambda: _advice(model, evaluation, by_position))
+    status = record.jaccard.at_least(settings.limits.min_jaccard)
+    if advice and status != Status.PASS:
+        check = Check(gate="preprocessing", subject=FLOAT, status=status, message=advice)
+        # A corner order read from a model that is fed wrongly may itself be wrong.
+        others = tuple(one for one in verdict.checks if one.gate != "corner-order")
+        return record, Verdict(checks=(*others, check))
+    return record, verdict + Verdict(caveats=(advice,) if advice else ())
+
+
+def _advice(model: ImportedModel, evaluation: Evaluation, by_position: bool) -> str:
+    """A sentence naming the flags that score best; empty if those in use are as good."""
+    chosen = spread(evaluation.dataset, _TRIAL_FRAMES)
+    frames, scorer = list(evaluation.frames(chosen)), evaluation.scorer
+    truth, clips, stated = scorer.truth[chosen], scorer.clips[chosen], model.options
+    candidates = [replace(stated, bgr=not stated.bgr)] + [
+        replace(stated, normalize=name, mean=None, std=None, bgr=bgr)
+        for name in NORMALIZATIONS
+        for bgr in (stated.bgr, not stated.bgr)
+    ]
+    trials = {
+        one: _run(model.adapted(one), frames) for one in {stated: None} | dict.fromkeys(candidates)
+    }
+    scores = {options: _scores(truth, trial) for options, trial in trials.items()}
+    best = max(scores, key=lambda options: scores[options].mean())
+    gains = scores[best] - scores[stated]
+    # Counting the frames that gain keeps one lost document from hiding a steady difference.
+    wins = mean_over_clips(np.sign(gains), np.arange(len(chosen)), _SURE)
+    if gains.mean() < (_WORTHWHILE if wins.at_least(0) == Status.PASS else _PLAIN):
+        return ""
+    advice = (
+        f"The preprocessing looks wrong: on {len(chosen)} frames the model scores "
+        f"{scores[stated].mean():.3f} as it is, and {scores[best].mean():.3f} with "
+        f"{_flags(best, stated)}."
+    )
+    if scorer.masks:
+        return advice
+    order = gate_corner_order(
+        truth, trials[best].documents, clips, stated.corner_order, by_position
+    )
+    return " ".join([advice, *(check.message for check in order.problems)])
+
+
+def _run(graph: Graph, frames: list[Frame]) -> Predictions:
+    runner = FloatRunner(graph)
+    return Predictions.of(predict(frame, runner(frame.rgb), graph.class_heads) for frame in frames)
+
+
+def _scores(truth: geometry.Points, trial: Predictions) -> NDArray[np.float64]:
+    """In whatever order the corners come, which may be wrong as well."""
+    if np.isnan(trial.mask_iou).all():
+        return geometry.jaccard(truth, paired(truth, trial.documents))
+    return trial.mask_iou
+
+
+def _flags(best: ModelOptions, stated: ModelOptions) -> str:
+    own = best.mean or best.std
+    flags = "the same --mean and --std" if own else f"--normalize {best.normalize}"
+    if (stated.mean or stated.std) and not own:
+        flags += " in place of --mean and --std"
+    return flags + (" --bgr" if best.bgr else " and without --bgr" if stated.bgr else "")

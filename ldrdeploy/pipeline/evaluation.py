@@ -1,0 +1,133 @@
+"""Running models on frames: in bounded memory, several at a time, and never twice."""
+
+import io
+import json
+import os
+import platform
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import islice
+
+import numpy as np
+
+from ldrdeploy import progress
+from ldrdeploy.data import Dataset, Frame, frames
+from ldrdeploy.gates.predictions import Prediction, Predictions, predict
+from ldrdeploy.gates.records import Accuracy
+from ldrdeploy.gates.scoring import Scorer
+from ldrdeploy.pipeline.cache import Cache, Key
+from ldrdeploy.pipeline.manifest import ModelRecord
+from ldrdeploy.targets.contract import Provenance, Runner
+
+_KEPT_BYTES = 256 << 20
+"""Resized frames that take no more than this are decoded once, and kept."""
+_CHUNK = 16
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A saved model that can be run on this host."""
+
+    name: str
+    identity: Key
+    """Equal for subjects that run the same bytes in the same way."""
+    load: Callable[[], Runner]
+
+
+@dataclass(frozen=True)
+class Run:
+    predictions: Predictions
+    provenance: Provenance
+    engine: str
+
+
+class Evaluation:
+    """One model's input size and resize, on one dataset. `reference` is the float model."""
+
+    def __init__(
+        self, dataset: Dataset, model: ModelRecord, resize: str, reference: Subject, cache: Cache
+    ) -> None:
+        self.dataset, self.model, self.resize = dataset, model, resize
+        self.reference, self._cache = reference, cache
+        self.kept = len(dataset) * model.size[0] * model.size[1] * 3 <= _KEPT_BYTES
+        self._runs: dict[Key, Run] = {}
+
+    @cached_property
+    def key(self) -> Key:
+        """Runtimes choose their kernels by the CPU, so results are kept for one host alone."""
+        host = (platform.uname(), os.environ.get("ONEDNN_MAX_CPU_ISA"))
+        return (self.dataset.fingerprint(), self.resize, self.reference.identity, host)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.dataset, self.run([self.reference])[0].predictions, self.model.size)
+
+    def frames(self, indices: Sequence[int] | None = None) -> Iterable[Frame]:
+        if "_kept_frames" in vars(self) or (self.kept and indices is None):
+            return self._kept_frames if indices is None else [self._kept_frames[i] for i in indices]
+        chosen = self.dataset if indices is None else self.dataset.subset(indices)
+        return frames(chosen, self.model.size, self.resize)
+
+    def accuracy(self, subjects: Sequence[Subject]) -> list[Accuracy]:
+        _, *runs = self.run([self.reference, *subjects])
+        return [
+            self.scorer.accuracy(subject.name, run.predictions, run.provenance, run.engine)
+            for subject, run in zip(subjects, runs, strict=True)
+        ]
+
+    def run(self, subjects: Sequence[Subject]) -> list[Run]:
+        """Those whose results are not known yet share one pass over the frames."""
+        for subject in subjects:
+            if subject.identity not in self._runs and (entry := self._cache.get(self._at(subject))):
+                self._runs[subject.identity] = _unpack(entry)
+        unknown = {one.identity: one for one in subjects if one.identity not in self._runs}
+        if unknown:
+            for subject, run in zip(unknown.values(), self._pass([*unknown.values()]), strict=True):
+                self._runs[subject.identity] = run
+                self._cache.put(self._at(subject), _pack(run))
+        return [self._runs[subject.identity] for subject in subjects]
+
+    def _pass(self, subjects: list[Subject]) -> list[Run]:
+        runners = [subject.load() for subject in subjects]
+        unlabelled_masks = self.model.kind == "mask" and not self.dataset.labelled
+        stand_in = self.reference.load() if unlabelled_masks else None
+
+        def read(chunk: list[Frame], runner: Runner) -> list[Prediction]:
+            heads = self.model.class_heads
+            return [
+                predict(frame, runner(frame.rgb), heads, stand_in(frame.rgb) if stand_in else None)
+                for frame in chunk
+            ]
+
+        title = f"Scoring {', '.join(subject.name for subject in subjects)}"
+        stream = progress.track(self.frames(), title, len(self.dataset))
+        results: list[list[Prediction]] = [[] for _ in subjects]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            while chunk := list(islice(stream, _CHUNK)):
+                for so_far, new in zip(
+                    results, pool.map(partial(read, chunk), runners), strict=True
+                ):
+                    so_far.extend(new)
+        return [
+            Run(Predictions.of(predictions), runner.provenance, runner.engine)
+            for predictions, runner in zip(results, runners, strict=True)
+        ]
+
+    @cached_property
+    def _kept_frames(self) -> list[Frame]:
+        decoded = frames(self.dataset, self.model.size, self.resize)
+        return list(progress.track(decoded, "Reading frames", len(self.dataset)))
+
+    def _at(self, subject: Subject) -> Key:
+        return ("evaluate", subject.identity, self.key)
+
+
+def _pack(run: Run) -> dict[str, bytes]:
+    np.savez(arrays := io.BytesIO(), **vars(run.predictions))
+    return {"arrays": arrays.getvalue(), "how": json.dumps([run.provenance, run.engine]).encode()}
+
+
+def _unpack(entry: dict[str, bytes]) -> Run:
+    return Run(Predictions(**np.load(io.BytesIO(entry["arrays"]))), *json.loads(entry["how"]))

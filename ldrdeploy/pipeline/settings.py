@@ -1,0 +1,59 @@
+"""Everything that a user can ask of the pipeline. The fields mirror the command line's flags."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ldrdeploy.data.resize import METHODS
+from ldrdeploy.devices.contract import Access
+from ldrdeploy.errors import InputError
+from ldrdeploy.gates.limits import Limits
+from ldrdeploy.importer.options import ModelOptions
+from ldrdeploy.pipeline.manifest import Manifest, ModelRecord, Stage
+from ldrdeploy.pipeline.versions import tool_versions
+from ldrdeploy.targets import TARGET_NAMES
+from ldrdeploy.targets.contract import Packaging
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    data: Path | str | None = None
+    calibration: Path | str | None = None
+    no_labels: bool = False
+    labels_by_position: bool = False
+    resize: str = "bilinear"
+    model_options: ModelOptions = field(default_factory=ModelOptions)
+    targets: Sequence[str] = ()
+    """Empty for all."""
+    precision: str = "auto"
+    packaging: Packaging = field(default_factory=Packaging)
+    limits: Limits = field(default_factory=Limits)
+    devices: Sequence[str] = ()
+    access: Access = field(default_factory=Access)
+    baseline: Path | str | None = None
+    no_cache: bool = False
+
+    def __post_init__(self) -> None:
+        for flag, value, known in (
+            ("--resize", self.resize, METHODS),
+            *(("--target", target, TARGET_NAMES) for target in self.targets),
+        ):
+            if value not in known:
+                raise InputError(f"{flag} is {value!r}; choose from {', '.join(known)}.")
+
+    @property
+    def chosen_targets(self) -> list[str]:
+        return [name for name in TARGET_NAMES if name in self.targets or not self.targets]
+
+    def manifest(self, model: ModelRecord, stage: Stage) -> Manifest:
+        """The record of these settings, to which the stages add."""
+        return Manifest(
+            stage=stage,
+            model=model,
+            resize=self.resize,
+            packaging=self.packaging,
+            limits=self.limits,
+            precision=self.precision,
+            labels_by_position=self.labels_by_position,
+            versions=tool_versions(),
+        )

@@ -1,0 +1,136 @@
+"""A release is written beside its place, and takes that place whole or not at all.
+
+.NAME.partial-XXXX/new       the draft, whose writer holds a lock on the folder above it
+.NAME.partial-XXXX/earlier   the release that it replaces, between the two renames
+"""
+
+import fcntl
+import glob
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+from ldrdeploy.errors import InputError
+from ldrdeploy.gates.records import FLOAT, Accuracy
+from ldrdeploy.gates.verdict import Check, Status, Verdict
+from ldrdeploy.pipeline.folder import MANIFEST, Release, file_record, is_release, list_files
+from ldrdeploy.pipeline.manifest import Manifest
+
+
+class Draft:
+    """A release that is being written."""
+
+    def __init__(self, folder: Path, out: Path, manifest: Manifest) -> None:
+        self.folder, self.manifest, self._out = folder, manifest, out
+
+    def record(self, **fields: Any) -> None:
+        self.manifest = self.manifest.model_copy(update=fields)
+
+    def add(self, verdict: Verdict, *accuracy: Accuracy) -> None:
+        """Findings arrive as their stages finish, and are kept in an order that does not vary."""
+        total, records = self.manifest.verdict + verdict, (*self.manifest.accuracy, *accuracy)
+        checks = tuple(sorted(total.checks, key=_rank))
+        self.record(
+            verdict=Verdict(checks=checks, caveats=tuple(sorted(total.caveats))),
+            accuracy=tuple(sorted(records, key=_rank)),
+        )
+
+    def seal(self) -> Release:
+        """Write the manifest of the files that are there now."""
+        self.record(files={n: file_record(path) for n, path in list_files(self.folder).items()})
+        text = self.manifest.model_dump_json(indent=2)
+        (self.folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
+        return Release(self.folder, self.manifest)
+
+    def publish(self) -> Release:
+        """Move into place. A release that passed gives way only to another that passed."""
+        manifest = self.manifest
+        if not manifest.passed:
+            (self.folder / f"{manifest.word}.txt").write_text(_warning(manifest), encoding="utf-8")
+        self.seal()
+        beside = f"{self._out}.{'new' if manifest.passed else manifest.word.lower()}"
+        places = chain([self._out, Path(beside)], (Path(f"{beside}-{n}") for n in count(2)))
+        with _locked(self._out.parent):
+            place = next(place for place in places if not _obstacle(place, manifest.passed))
+            if place.exists():
+                place.rename(self.folder.with_name("earlier"))
+            self.folder.rename(place)
+        return Release(place, self.manifest)
+
+
+def check_destination(out: Path | str) -> Path:
+    """`out` without links, once it is known that a release may be written there."""
+    place = Path(out).resolve()
+    if obstacle := _obstacle(place, passed=True):
+        raise InputError(f"--out {out} {obstacle}; name a new or empty folder.")
+    return place
+
+
+@contextmanager
+def drafting(out: Path | str, manifest: Manifest) -> Iterator[Draft]:
+    """Whatever is not published when the block ends is removed."""
+    place = check_destination(out)
+    prefix = f".{place.name}.partial-"
+    with ExitStack() as stack:
+        try:
+            place.parent.mkdir(parents=True, exist_ok=True)
+            with _locked(place.parent):
+                for abandoned in place.parent.glob(f"{glob.escape(prefix)}*"):
+                    with suppress(OSError), _locked(abandoned, fcntl.LOCK_NB):
+                        _discard(abandoned, place)
+                scratch = Path(tempfile.mkdtemp(prefix=prefix, dir=place.parent))
+                stack.enter_context(_locked(scratch))
+        except OSError as error:
+            raise InputError(f"--out {out} cannot be written: {error}.") from None
+        stack.callback(_discard, scratch, place)
+        (scratch / "new").mkdir()
+        yield Draft(scratch / "new", place, manifest)
+
+
+def _rank(finding: Check | Accuracy) -> tuple[bool, str]:
+    return finding.subject not in ("data", FLOAT), finding.subject
+
+
+def _obstacle(place: Path, passed: bool) -> str | None:
+    """Why `place` may not be replaced, by a release that has or has not `passed`."""
+    if place.is_symlink() or (place.exists() and not place.is_dir()):
+        return "is not a folder"
+    if place.is_mount() or Path.cwd().is_relative_to(place):
+        return "is the current folder, one above it or a mount point, which cannot be replaced"
+    earlier = Release.open(place).manifest if is_release(place) else None
+    files = list_files(place) if earlier else {path.name: path for path in place.glob("*")}
+    for name, path in files.items():
+        written = earlier.files.get(name) if earlier else None
+        if not written or not path.is_file() or file_record(path) != written:
+            return f"holds {name}, which ldrdeploy did not write and will not delete"
+    return "holds a release that passed" if earlier and earlier.passed and not passed else None
+
+
+def _discard(scratch: Path, place: Path) -> None:
+    if (scratch / "earlier").exists() and (scratch / "new").exists() and not place.exists():
+        (scratch / "earlier").rename(place)
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def _locked(folder: Path, flags: int = 0) -> Iterator[None]:
+    """A lock on the folder itself leaves no file behind, and ends with its process."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _warning(manifest: Manifest) -> str:
+    if manifest.stage != "release":
+        return f"Written by `ldrdeploy {manifest.stage}`. Nothing here has been through a gate.\n"
+    outcome = "failed" if manifest.verdict.status == Status.FAIL else "was not shown to pass"
+    problems = "".join(f"- {one.subject}: {one.message}\n" for one in manifest.verdict.problems)
+    return f"This release {outcome} its gates. Do not ship it.\n\n{problems}"

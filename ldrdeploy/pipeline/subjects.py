@@ -1,0 +1,68 @@
+"""The files of a release that can be run on this host."""
+
+from collections.abc import Container, Iterable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from ldrdeploy.gates.records import FLOAT
+from ldrdeploy.graph.export import INPUT_NAME, open_session
+from ldrdeploy.pipeline.evaluation import Subject
+from ldrdeploy.pipeline.folder import FLOAT_ONNX, INT8_ONNX, Release, file_record, list_files
+from ldrdeploy.targets import TARGET_NAMES, get_target
+from ldrdeploy.targets.contract import Outputs, Packaging, Provenance, Runner
+
+
+def float_subject(folder: Path) -> Subject:
+    return _onnx_subject(FLOAT, folder / FLOAT_ONNX)
+
+
+def int8_onnx_subject(folder: Path) -> Subject:
+    return _onnx_subject("onnx/int8", folder / INT8_ONNX)
+
+
+def artifact_subjects(
+    folder: Path, packaging: Packaging, target: str, variants: Iterable[str]
+) -> list[Subject]:
+    paths = list_files(folder / target)
+    files = tuple((name, file_record(path).sha256) for name, path in paths.items())
+
+    def load(variant: str) -> Runner:
+        return get_target(target).load(folder / target, packaging, variant)
+
+    return [
+        Subject(f"{target}/{variant}", (target, variant, files), partial(load, variant))
+        for variant in variants
+    ]
+
+
+def release_subjects(release: Release, targets: Container[str] = TARGET_NAMES) -> list[Subject]:
+    packaging = release.manifest.packaging
+    return [
+        subject
+        for target, variants in release.manifest.targets.items()
+        if target in targets
+        for subject in artifact_subjects(
+            release.artifact(target).parent, packaging, target, variants
+        )
+    ]
+
+
+def _onnx_subject(name: str, path: Path) -> Subject:
+    return Subject(name, (file_record(path).sha256,), partial(_SavedOnnx, path))
+
+
+class _SavedOnnx:
+    provenance: Provenance = "host"
+    engine = "ONNX Runtime"
+
+    def __init__(self, path: Path) -> None:
+        self._session = open_session(onnx.load(path), optimize=path.name != "model.int8.onnx")
+        self._names = [output.name for output in self._session.get_outputs()]
+
+    def __call__(self, rgb: NDArray[np.uint8]) -> Outputs:
+        batches = self._session.run(None, {INPUT_NAME: rgb[None]})
+        return {name: batch[0] for name, batch in zip(self._names, batches, strict=True)}

@@ -1,0 +1,102 @@
+"""A release's summary in the terminal, and its `report.html`."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from rich.filesize import decimal
+
+from ldrdeploy.bench.records import Results
+from ldrdeploy.gates.records import FLOAT
+from ldrdeploy.pipeline.folder import REPORT, RESULTS, Release
+from ldrdeploy.pipeline.manifest import Manifest
+from ldrdeploy.report import accuracy, latency
+from ldrdeploy.report.accuracy import Table
+from ldrdeploy.report.html import render
+from ldrdeploy.report.terminal import (
+    print_facts,
+    print_line,
+    print_notes,
+    print_table,
+    print_verdict,
+)
+
+
+def print_summary(release: Release, where: str) -> None:
+    """`where` is the release's folder, as the user would name it."""
+    manifest = release.manifest
+    if manifest.stage != "release":
+        sizes = [
+            (name, decimal(release.size(name))) for name in manifest.targets if release.files(name)
+        ]
+        print_facts([*manifest.model.facts.items(), *sizes])
+        print_notes([*manifest.notes, *raised_layers(manifest), *manifest.verdict.caveats])
+        print_line(f"\nWrote {where}, which has been through no gate.")
+        return
+    accuracy.print_accuracy(manifest.accuracy)
+    print_line("\nLatency", "bold")
+    print_table(
+        *_latency(release, Results.model_validate_json(release.checked(RESULTS).read_bytes()))
+    )
+    print_notes([*manifest.notes, *raised_layers(manifest)])
+    print_verdict(manifest.verdict, f"{where}/{REPORT}")
+
+
+def release_page(release: Release, results: Results) -> str:
+    manifest = release.manifest
+    artifacts = [record for record in manifest.accuracy if record.subject != FLOAT]
+    return render(
+        "release.html",
+        release=release,
+        manifest=manifest,
+        artifacts=artifacts,
+        frames=accuracy.describe_frames(manifest.accuracy[0]),
+        overview=accuracy.overview(manifest.accuracy),
+        classes=accuracy.classes(manifest.accuracy),
+        latency=_latency(release, results),
+        raised=list(raised_layers(manifest)),
+        settings=_settings(manifest),
+        decimal=decimal,
+    )
+
+
+def raised_layers(manifest: Manifest) -> Iterator[str]:
+    """A sentence for each variant that keeps layers in float."""
+    for target, variants in manifest.targets.items():
+        for name, variant in variants.items():
+            if variant.raised:
+                work = sum(layer.work_share for layer in variant.raised)
+                time = variant.raised_time
+                cost = (
+                    f"it takes {time:.2f}x the time on this host"
+                    if time
+                    else "the time was not measured"
+                )
+                yield (
+                    f"{target}/{name} keeps {', '.join(layer.name for layer in variant.raised)} in "
+                    f"float: {work:.1%} of the multiply-adds; {cost}."
+                )
+
+
+def _latency(release: Release, results: Results) -> Table:
+    """Every artifact has a row, also one that no device ran."""
+    ran = {run.subject for device in results.devices for run in device.runs}
+    names = (f"{target}/{variant}" for target, variant in release.subjects)
+    blanks = ["-"] * (len(latency.HEADINGS) - 4)
+    absent = [["-", name, "-", "not measured", *blanks] for name in names if name not in ran]
+    return latency.HEADINGS, latency.rows(results) + absent
+
+
+def _settings(manifest: Manifest) -> dict[str, str]:
+    """By flag."""
+    settings = {
+        **manifest.model.options,
+        "resize": manifest.resize,
+        "precision": manifest.precision,
+        **asdict(manifest.limits),
+        **asdict(manifest.packaging),
+    }
+    return {
+        name.replace("_", "-"): ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        for name, value in settings.items()
+        if value not in (None, {})
+    }
