@@ -22,7 +22,7 @@ def describe(release: Release) -> ReleaseRecord:
     artifacts = {
         target: ArtifactRecord(
             fingerprint=release.fingerprint(target),
-            bytes=sum(file.bytes for file in release.files(target).values()),
+            bytes=release.size(target),
         )
         for target in release.manifest.targets
     }

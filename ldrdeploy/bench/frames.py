@@ -4,12 +4,11 @@ from ldrdeploy.data import Dataset
 from ldrdeploy.devices.contract import Session
 from ldrdeploy.errors import InputError
 from ldrdeploy.gates.predictions import Predictions, predict
-from ldrdeploy.gates.records import FLOAT
-from ldrdeploy.graph.export import FloatRunner
 from ldrdeploy.pipeline.cache import Cache
-from ldrdeploy.pipeline.evaluation import Evaluation, Subject
-from ldrdeploy.pipeline.folder import FLOAT_GRAPH, Release
+from ldrdeploy.pipeline.evaluation import Evaluation
+from ldrdeploy.pipeline.folder import Release
 from ldrdeploy.pipeline.inputs import left_out
+from ldrdeploy.pipeline.subjects import float_subject
 
 
 class Frames:
@@ -51,6 +50,5 @@ class Frames:
 
 def _evaluation(release: Release, dataset: Dataset) -> Evaluation:
     manifest = release.manifest
-    identity = (FLOAT, manifest.files[FLOAT_GRAPH].sha256)
-    reference = Subject(FLOAT, identity, lambda: FloatRunner(release.graph()))
-    return Evaluation(dataset, manifest.model, manifest.resize, reference, Cache())
+    reference = float_subject(release.folder)
+    return Evaluation(dataset, manifest.model, manifest.resize, reference, Cache(enabled=False))

@@ -84,6 +84,8 @@ class Session(Protocol):
 class Device(ABC):
     info: DeviceInfo
     """Known once the device is described or claimed."""
+    targets: tuple[str, ...]
+    """Those that a device of this kind may run."""
     can_pace = True
     """Whether runs can follow each other without a gap, or at a given period."""
     burst_seconds = 0.1
@@ -94,11 +96,6 @@ class Device(ABC):
         self.kind, _, self.address = name.partition(":")
         self.notes: list[str] = []
         """What a verdict should say of this device, as clauses."""
-
-    @property
-    @abstractmethod
-    def targets(self) -> tuple[str, ...]:
-        """Those that a device of this kind may run."""
 
     @abstractmethod
     def describe(self) -> None:

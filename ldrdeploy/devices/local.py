@@ -14,10 +14,7 @@ from ldrdeploy.devices.shell import ShellDevice
 class LocalDevice(ShellDevice):
     python = sys.executable
     burst_seconds = 0.005
-
-    @property
-    def targets(self) -> tuple[str, ...]:
-        return ("ios" if sys.platform == "darwin" else "linux", "openvino")
+    targets = ("ios" if sys.platform == "darwin" else "linux", "openvino")
 
     def spawn(self, script: str) -> Channel:
         return ProcessChannel(["/bin/sh", "-c", script])

@@ -4,7 +4,7 @@
     reply     "LDR1", length, Adler-32 (u32 each), payload
 
     operation  request's payload                          reply's payload
-    OPEN       frame bytes, two output sizes, threads     load time (u64), instruction set (64 bytes)
+    OPEN       frame bytes, two output sizes, threads     load time (u64), ISA name (64 bytes)
                (u32 each), mask of cores (128 bytes)
     INFER      a frame                                    time (u64), outputs (f32)
     TIME                                                  count times (u64)

@@ -39,10 +39,7 @@ class QemuDevice(ShellDevice):
         # QEMU capitalises the names of x86 CPUs, and of no ARM one.
         cpu = self.address
         self.abi = "armv7" if cpu in _ARMV7_CPUS else "x86_64" if cpu[0].isupper() else "aarch64"
-
-    @property
-    def targets(self) -> tuple[str, ...]:
-        return ("android",) if self.abi == "armv7" else ("android", "linux")
+        self.targets = ("android",) if self.abi == "armv7" else ("android", "linux")
 
     def spawn(self, script: str) -> Channel:
         return ProcessChannel(["/bin/sh", "-c", script])

@@ -60,8 +60,6 @@ class ShellDevice(Device):
         return probe.read_condition(self.run(probe.CONDITION_SCRIPT))
 
     def placements(self, artifact: Artifact) -> list[Placement]:
-        if artifact.target == "openvino" and self.kind == "ssh" and self.info.abi != "x86_64":
-            return []
         return list(self.info.clusters) if artifact.target in self.targets else []
 
     @contextmanager

@@ -23,15 +23,19 @@ _LARGE_LAB = 64
 
 
 def slowdown(candidate: Timing, baseline: Timing, comparisons: int) -> Interval:
-    """The growth of the median, from bursts that ran next to each other."""
-    logs = [
+    """The growth of the median, as a fraction."""
+    return geometric_mean(paired_logs(candidate, baseline), _RISK / comparisons, _RISK, less=1)
+
+
+def paired_logs(candidate: Timing, baseline: Timing) -> list[float]:
+    """For each pair of processes, the log ratio of bursts that ran next to each other."""
+    return [
         median(
             math.log(median(new) / median(old))
             for new, old in zip(ours.bursts, theirs.bursts, strict=True)
         )
         for ours, theirs in zip(candidate.processes, baseline.processes, strict=True)
     ]
-    return geometric_mean(logs, _RISK / comparisons, _RISK, less=1)
 
 
 def p90_ms(timing: Timing, comparisons: int) -> Interval:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ldrdeploy.bench.records import Results, Run, Timing
-from ldrdeploy.devices.records import Condition
+from ldrdeploy.devices.records import Condition, DeviceInfo
 from ldrdeploy.gates.results import label_devices
 
 HEADINGS = (
@@ -31,15 +31,17 @@ def rows(*merged: Results) -> list[list[str]]:
 
 
 def device_rows(*merged: Results) -> list[list[str]]:
+    labelled = label_devices(merged)
+    return [device_row(label, one.info, one.condition) for label, _, one in labelled if one.info]
+
+
+def device_row(label: str, info: DeviceInfo, condition: Condition) -> list[str]:
+    fixed = ", fixed performance" if info.fixed_performance else ""
     return [
-        [
-            *(label, info.model, info.soc, info.os),
-            " + ".join(cluster.name for cluster in info.clusters),
-            " ".join((info.abi, *info.features)),
-            state(device.condition) + (", fixed performance" if info.fixed_performance else ""),
-        ]
-        for label, _, device in label_devices(merged)
-        if (info := device.info)
+        *(label, info.model, info.soc, info.os),
+        " + ".join(cluster.name for cluster in info.clusters),
+        " ".join((info.abi, *info.features)),
+        "emulated" if info.provenance == "emulated" else state(condition) + fixed,
     ]
 
 

@@ -1,0 +1,135 @@
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+from click.core import ParameterSource
+
+from ldrdeploy.cli import measuring, options
+from ldrdeploy.cli.access import access
+from ldrdeploy.cli.output import exit_with, print_json
+from ldrdeploy.cli.values import EXISTING
+from ldrdeploy.gates.limits import Limits
+
+
+@click.command("gate")
+@click.argument("paths", metavar="RELEASE | RESULTS...", type=EXISTING, nargs=-1, required=True)
+@options.baseline
+@options.devices
+@options.targets
+@options.data
+@options.no_labels
+@click.option("--latency-only", is_flag=True, help="Gate without frames, and so without accuracy.")
+@click.option("--results", "merge", is_flag=True, help="Give one verdict on stored RESULTS.")
+@click.option(
+    "--require",
+    multiple=True,
+    metavar="DEVICE",
+    help="With --results, a device that has to be among them; repeat it for more.",
+)
+@options.limits()
+@access
+@measuring.out
+@options.as_json
+@options.config
+def command(
+    paths: tuple[Path, ...],
+    baseline: Path | None,
+    devices: tuple[str, ...],
+    targets: tuple[str, ...],
+    data: Path | None,
+    no_labels: bool,
+    latency_only: bool,
+    merge: bool,
+    require: tuple[str, ...],
+    limits: Limits,
+    **reporting: Any,
+) -> None:
+    """Gate a release's latency, accuracy and size on devices.
+
+    Baseline and release take turns on each device, in fresh processes, until the interval decides.
+    """
+    if merge:
+        if typed := _typed("baseline", "devices", "targets", "data", "no_labels", "latency_only"):
+            raise click.UsageError(f"--results measures nothing, so it takes no {typed[0]}.")
+        _merge(paths, require, limits, reporting["out"], reporting["as_json"])
+    if len(paths) > 1 or _typed("require"):
+        raise click.UsageError("Name one RELEASE, or merge stored results with --results.")
+    if not devices:
+        raise click.UsageError("Name a device with --device; `ldrdeploy devices` lists them.")
+    if len(_typed("data", "latency_only")) == 2 or not (data or latency_only):
+        raise click.UsageError("Give either frames, with --data, or --latency-only.")
+    if latency_only and not _typed("data"):
+        data = None
+    ceilings = [limits.for_device(device).max_latency_ms for device in devices]
+    if not data and not baseline and None in ceilings:
+        raise click.UsageError(
+            "--latency-only has nothing to gate without --baseline or --max-latency-ms."
+        )
+    if not baseline and (typed := _typed("max_slowdown", "max_regression", "max_size_growth")):
+        raise click.UsageError(f"{typed[0]} needs --baseline.")
+
+    from ldrdeploy.bench.plan import Plan
+    from ldrdeploy.pipeline.folder import Release
+
+    releases = Release.open(paths[0]), Release.open(baseline) if baseline else None
+    plan = Plan("gate", *releases, measuring.read_data(data, no_labels), limits, targets)
+    measuring.measure_and_report(plan, devices, **reporting)
+
+
+def _merge(
+    paths: tuple[Path, ...],
+    required: tuple[str, ...],
+    limits: Limits,
+    out: Path | None,
+    as_json: bool,
+) -> NoReturn:
+    from ldrdeploy.bench import storage
+    from ldrdeploy.gates.results import judge
+    from ldrdeploy.report.results import print_results, reports
+
+    merged = storage.find_results(paths)
+    for results in merged:
+        results.limits = _overridden(results.limits, limits)
+    verdict = judge(merged, required)
+    if _typed("max_slowdown", "max_regression") and not all(one.baseline for one in merged):
+        raise click.UsageError("Some of these results were measured without a baseline.")
+    if out:
+        storage.write_files(storage.prepare_folder(out, "gate"), reports(merged, verdict))
+    if as_json:
+        print_json({"release": merged[0].release, "verdict": verdict})
+    else:
+        print_results(merged, verdict, merged[0].release.name)
+    exit_with(verdict)
+
+
+def _overridden(stored: Limits, given: Limits) -> Limits:
+    """The limits that results were measured under, but for those that the user sets now."""
+    source = click.get_current_context().get_parameter_source
+    names = [
+        one.name
+        for one in fields(Limits)
+        if source(one.name) not in (None, ParameterSource.DEFAULT)
+    ]
+    typed = {name for name in names if source(name) == ParameterSource.COMMANDLINE}
+    per_device = {
+        device: {
+            name: limit
+            for name, limit in stored.per_device.get(device, {}).items()
+            if name not in typed
+        }
+        | dict(given.per_device.get(device, {}))
+        for device in {*stored.per_device, *given.per_device}
+    }
+    return replace(stored, **{name: getattr(given, name) for name in names}, per_device=per_device)
+
+
+def _typed(*names: str) -> list[str]:
+    """The flags of those of these parameters that are on the command line."""
+    ctx = click.get_current_context()
+    return [
+        parameter.opts[0]
+        for parameter in ctx.command.params
+        if parameter.name in names
+        and ctx.get_parameter_source(parameter.name) == ParameterSource.COMMANDLINE
+    ]

@@ -1,0 +1,1 @@
+"""Devices by releases, as a table and as a page."""

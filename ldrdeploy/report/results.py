@@ -1,0 +1,49 @@
+"""What `bench` and `gate` print and write."""
+
+from collections.abc import Sequence
+
+from ldrdeploy.bench import storage
+from ldrdeploy.bench.records import Results
+from ldrdeploy.gates.results import label_devices
+from ldrdeploy.gates.verdict import Status, Verdict
+from ldrdeploy.report import latency, terminal
+from ldrdeploy.report.compare.page import page
+from ldrdeploy.report.junit import junit
+from ldrdeploy.report.markdown import summary
+
+_COSTLIEST_LAYERS = 5
+
+
+def reports(merged: Sequence[Results], verdict: Verdict) -> dict[str, str]:
+    """By file name."""
+    return {
+        storage.JUNIT: junit(verdict, merged[0].release.name),
+        storage.SUMMARY: summary(merged, verdict),
+        storage.PAGE: page(merged, verdict),
+    }
+
+
+def print_results(merged: Sequence[Results], verdict: Verdict, ending: str) -> None:
+    _print(latency.DEVICE_HEADINGS, latency.device_rows(*merged))
+    _print(latency.HEADINGS, latency.rows(*merged))
+    _print(latency.ACCURACY_HEADINGS, latency.accuracy_rows(*merged))
+    for label, _, device in label_devices(merged):
+        for run in device.runs:
+            costliest = sorted(run.layers, key=lambda layer: -layer[1])[:_COSTLIEST_LAYERS]
+            headings = (
+                f"Costliest layers of {run.subject} on {label}",
+                *latency.LAYER_HEADINGS[1:],
+            )
+            _print(headings, latency.layer_rows(run, costliest) if run.gated else [])
+    for check in verdict.checks:
+        if check.status == Status.PASS and check.gate in ("max-slowdown", "max-latency-ms"):
+            terminal.print_line(
+                terminal.coloured(check.status) + f"  {check.subject}: {check.message}"
+            )
+    terminal.print_verdict(verdict, ending)
+
+
+def _print(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    if rows:
+        terminal.print_table(headings, rows)
+        terminal.print_line()
