@@ -52,6 +52,8 @@ class LDRNet(nn.Module):
             self.stages.append(stage)
         features = _rounded(1280 * max(1, design.width))
         self.last = _convolution(channels, features)
+        fused = [_STAGES[stage][1] for stage in _FUSED_STAGES if design.fusion]
+        self.fusion = nn.ModuleList(_Stretch(_rounded(n * design.width), features) for n in fused)
 
         square = torch.tensor([[0.3, 0.3], [0.3, 0.7], [0.7, 0.7], [0.7, 0.3]])
         starts = {
@@ -70,9 +72,8 @@ class LDRNet(nn.Module):
         features = _pooled(self.last(maps[-1]))
         # Half precision would put corners on a grid of about a pixel.
         with torch.autocast(image.device.type, enabled=False):
-            if self.design.fusion:
-                for stage in _FUSED_STAGES:
-                    features = features + _stretched(_pooled(maps[stage + 1]), features.shape[1])
+            for stage, stretch in zip(_FUSED_STAGES, self.fusion, strict=False):
+                features = features + stretch(_pooled(maps[stage + 1]))
             return tuple(head(features) for head in self.heads.values())
 
     def start_from_imagenet(self, weights: Path) -> None:
@@ -111,6 +112,18 @@ class _Block(nn.Sequential):
         return features + projected if self.residual else projected
 
 
+class _Stretch(nn.Module):
+    """Linear resizing of a vector, as a product with a constant, which every runtime has."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        matrix = functional.interpolate(torch.eye(inputs)[None], outputs, mode="linear")[0]
+        self.register_buffer("matrix", matrix)
+
+    def forward(self, vector: Tensor) -> Tensor:
+        return vector @ self.matrix
+
+
 def _convolution(
     inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1
 ) -> nn.Sequential:
@@ -130,12 +143,6 @@ def _head(features: int, start: Tensor) -> nn.Linear:
 
 def _pooled(features: Tensor) -> Tensor:
     return features.float().mean((2, 3))
-
-
-def _stretched(vector: Tensor, length: int) -> Tensor:
-    """Linear resizing, as a product with a constant matrix, which every runtime has."""
-    identity = torch.eye(vector.shape[1], device=vector.device)
-    return vector @ functional.interpolate(identity[None], length, mode="linear")[0]
 
 
 def _rounded(channels: float) -> int:

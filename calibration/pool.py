@@ -56,7 +56,7 @@ def class_count(dataset: Dataset) -> int:
 
 @contextmanager
 def labelled(dataset: Dataset, size: tuple[int, int], device: torch.device) -> Iterator[Pool]:
-    """Every frame of `dataset`. Labels that may start at any corner start at the image's top-left."""
+    """Every frame of `dataset`. Labels with no fixed first corner get the image's top-left."""
     if all(sample.corners is None for sample in dataset):
         raise DataError("No frame has a labelled document, so there is nothing to learn from.")
     pool = Pool(len(dataset), size, device)

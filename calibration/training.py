@@ -47,8 +47,8 @@ def train(network: LDRNet, pool: Pool, plan: Plan, report: Callable[[str], None]
         if errors and done * _REPORTS >= reports + 0.95:
             loss, error, upright = np.mean(errors, 0)
             report(
-                f"{done:4.0%}  {steps * plan.batch:,} views of {pool.added:,} frames  loss {loss:.4f}"
-                f"  corner error {error:.2%} of the diagonal  right way up {upright:.1%}"
+                f"{done:4.0%}  {steps * plan.batch:,} views of {pool.added:,} frames  "
+                f"loss {loss:.4f}  corner error {error:.2%}  in order {upright:.1%}"
             )
             reports, errors = reports + 1, []
     network.eval()

@@ -1,6 +1,7 @@
 """Paper documents, upright: articles, letters, forms, magazines, notes and receipts."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -48,7 +49,7 @@ class _Press:
             area[: pick(rng, (pitch, pitch, len(area)))] = paint.colour(rng, 110, 235, 16)
         edges = [0, *np.sort(rng.uniform(0.15, 0.95, between(rng, 1, 5))), 1]
         rule, boxed = pick(rng, (self.ink, paint.colour(rng, 90, 200, 5))), rng.random() < 0.7
-        for left, right in zip(edges, edges[1:], strict=False):
+        for left, right in pairwise(edges):
             cells = part(area, left, 0, right, 1)
             if left == 0 or rng.random() < 0.6:
                 for top in range(1, len(area) - self.pitch, pitch):

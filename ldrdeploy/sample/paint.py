@@ -15,7 +15,7 @@ Size = tuple[int, int]
 
 def pick(rng: Generator, options: Sequence[Option]) -> Option:
     """One of `options`; repeat an option to make it likelier."""
-    return options[rng.integers(len(options))]
+    return options[int(rng.integers(len(options)))]
 
 
 def between(rng: Generator, low: float, high: float) -> int:

@@ -67,8 +67,8 @@ def _fractal(rng: Generator, size: Size, roughness: float) -> np.ndarray:
     field, strength = paint.noise(rng, (6, 6), (3, 3)), 1.0
     for side in (12, 32, 80, between(rng, 100, 200)):
         strength *= roughness
-        field = cv2.resize(field, (side, side), interpolation=cv2.INTER_CUBIC)
-        field += strength * rng.standard_normal((side, side), np.float32)
+        finer = strength * rng.standard_normal((side, side), np.float32)
+        field = cv2.resize(field, (side, side), interpolation=cv2.INTER_CUBIC) + finer
     return cv2.resize(field / field.std(), size)
 
 

@@ -1,0 +1,155 @@
+# ruff: noqa: E402
+import time
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch", reason="the recipe needs PyTorch: pip install '.[train]'")
+
+from click.testing import CliRunner
+
+from calibration import loss, pool
+from calibration.__main__ import main
+from calibration.augment import augment
+from calibration.export import export
+from calibration.network import Design, LDRNet
+from calibration.optimizer import Optimizer
+from ldrdeploy.data import load_dataset
+from ldrdeploy.errors import InputError
+from ldrdeploy.graph.export import FloatRunner
+from ldrdeploy.importer import import_model
+from ldrdeploy.sample import paint, write_sample
+
+CPU = torch.device("cpu")
+QUAD = torch.tensor([[[0.3, 0.2], [0.25, 0.8], [0.7, 0.75], [0.6, 0.25]]])
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+
+
+def test_the_default_network_has_the_papers_size():
+    network = LDRNet(Design())
+    statistics = sum(buffer.numel() for buffer in network.buffers() if buffer.ndim)
+    weights = sum(parameter.numel() for parameter in network.parameters())
+    borders = sum(parameter.numel() for parameter in network.heads["borders"].parameters())
+    assert borders == 245_952
+    # The paper's model has one more class than this one.
+    assert weights + statistics + 1281 == 670_251
+
+
+def test_edges_are_divided_in_the_authors_order():
+    square = torch.tensor([[0.0, 0], [0, 3], [3, 3], [3, 0]])
+    borders = [[0, 1], [1, 3], [3, 2], [2, 0], [0, 2], [2, 3], [3, 1], [1, 0]]
+    assert loss.divide_edges(square, 12).tolist() == square.tolist() + borders
+
+
+def test_line_loss_of_a_bent_and_of_an_unevenly_divided_edge():
+    points = loss.divide_edges(torch.tensor([[0.0, 0], [0, 2], [2, 2], [2, 0]]), 8)
+    assert loss.line_loss(points) == 0
+    points[4] = torch.tensor([1.0, 1])  # A right angle between two equal segments.
+    assert loss.line_loss(points) == pytest.approx(0.0032 * 1 / 4)
+    points[4] = torch.tensor([0, 0.5])  # Straight, with segments of 0.5 and 1.5.
+    assert loss.line_loss(points) == pytest.approx(0.0032 * 1 / 4)
+
+
+def test_a_frame_without_a_document_costs_only_its_cross_entropy():
+    outputs = (torch.rand(1, 8), torch.rand(1, 192), torch.zeros(1, 2))
+    assert loss.total_loss(outputs, QUAD, torch.tensor([0])) == pytest.approx(0.32 * np.log(2))
+
+
+def test_a_lenient_regression_prefers_a_wrong_order_to_a_blend_of_two():
+    turned = QUAD.roll(2, 1)
+    right, wrong, blend = (
+        loss.regression(q, QUAD, 0.25) for q in (QUAD, turned, (QUAD + turned) / 2)
+    )
+    assert 0 == right < wrong < blend
+
+
+def test_corners_follow_the_augmented_image():
+    frame = np.zeros((160, 160, 3), np.uint8)
+    paint.paste(frame, paint.canvas((50, 50), (255, 255, 255)), QUAD[0].numpy() * 160)
+    frames = torch.tensor(frame).expand(40, -1, -1, -1)
+    images, corners = augment(frames, QUAD.expand(40, -1, -1), (128, 96))
+    for image, quad in zip(images.mean(1).numpy(), corners.numpy(), strict=True):
+        labelled = np.zeros((96, 128, 3), np.uint8)
+        paint.paste(labelled, paint.canvas((50, 50), (255, 255, 255)), quad * (128, 96))
+        seen, inside = image > (image.min() + image.max()) / 2, labelled[..., 0] > 127
+        assert (seen & inside).sum() / (seen | inside).sum() > 0.95
+
+
+def test_the_optimizer_fits_a_batch():
+    network = LDRNet(Design(width=0.1, points=12))
+    optimizer = Optimizer(network, CPU)
+    optimizer.set_rate(0.3)
+    before = [parameter.clone() for parameter in network.parameters()]
+    images, corners = torch.rand(4, 3, 64, 64), QUAD + 0.2 * torch.randn(4, 1, 2)
+    losses = []
+    for _ in range(20):
+        network.zero_grad()
+        losses.append(loss.total_loss(network(images), corners, torch.tensor([1, 1, 1, 0])))
+        losses[-1].backward()
+        optimizer.step()
+    assert losses[-1] < 0.4 * losses[0]
+    assert not any(map(torch.equal, before, network.parameters()))
+
+
+def test_generated_scenes_keep_replacing_the_oldest():
+    with pool.generated(4, (70, 35), CPU, seed=0) as frames:
+        deadline = time.monotonic() + 60
+        while frames.added < 8 and time.monotonic() < deadline:
+            time.sleep(0.02)
+        images, corners, classes = frames.draw(6)
+    assert frames.added >= 8
+    assert images.shape == (6, 50, 100, 3)
+    assert corners[classes > 0].mean() == pytest.approx(0.5, abs=0.25)
+
+
+def test_a_fused_network_exports_what_the_importer_reads(tmp_path):
+    network = LDRNet(Design(width=0.1, points=20, classes=3, fusion=True))
+    for _ in range(60):
+        network(torch.rand(2, 3, 32, 64))
+    export(network, (64, 32), tmp_path / "model.onnx", "")
+    imported = import_model(tmp_path / "model.onnx")
+    rgb = np.random.default_rng(0).integers(0, 256, (32, 64, 3), np.uint8)
+    corners, _, logits = network(torch.tensor(rgb).permute(2, 0, 1)[None] / 255)
+    outputs = FloatRunner(imported.graph)(rgb)
+
+    assert imported.summary.pruned_parameters == 32 * 1281
+    np.testing.assert_allclose(outputs["corners"], corners[0].detach(), atol=1e-5)
+    np.testing.assert_allclose(outputs["scores"], logits[0].detach(), atol=1e-5)
+    assert b"network.py" not in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_the_command_trains_on_labelled_frames(tmp_path):
+    write_sample(tmp_path, 0, 6, "plain")
+    with pool.labelled(load_dataset(tmp_path / "labels.csv"), (64, 64), CPU) as frames:
+        assert frames.added == 6
+    flags = [
+        "--width",
+        "0.1",
+        "--points",
+        "4",
+        "--size",
+        "64",
+        "64",
+        "--minutes",
+        "0.03",
+        "--batch",
+        "4",
+        "--start",
+        "random",
+    ]
+    arguments = [str(tmp_path / "out.onnx"), "--data", str(tmp_path / "labels.csv"), *flags]
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+    assert "views of 6 frames" in result.output
+    assert import_model(tmp_path / "out.onnx").summary.input_size == (64, 64)
+    for again, message in (
+        (arguments, "out.onnx exists"),
+        ([str(tmp_path / "wide.onnx"), "--start", str(tmp_path / "out.pt")], "gave no weights"),
+    ):
+        with pytest.raises(InputError, match=message):
+            CliRunner().invoke(main, again, catch_exceptions=False)
