@@ -1,16 +1,12 @@
-"""Finding images and videos on disk, from the names that labels give them."""
+"""The images, videos and masks in a folder."""
 
 import os
 import re
 import unicodedata
-from collections import defaultdict
 from functools import cached_property
-from itertools import takewhile
-from operator import eq
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from ldrdeploy.data.images import IMAGE_SUFFIXES
-from ldrdeploy.data.labels import Label, some
 from ldrdeploy.data.video import VIDEO_SUFFIXES
 from ldrdeploy.errors import DataError
 
@@ -72,6 +68,10 @@ class Tree:
         return [file for file in self.files if is_media(file.name)]
 
     @cached_property
+    def stems(self) -> set[str]:
+        return {fold(file.stem) for file in self.media}
+
+    @cached_property
     def masks(self) -> set[Path]:
         """Images named as masks are, `masks/a.png` or `a_mask.png`, if any belongs to an image."""
         named = {
@@ -81,36 +81,12 @@ class Tree:
             if masked_stem(file) != file.stem
             or any(map(_LABEL_FOLDER.fullmatch, self._parts(file)[:-1]))
         }
-        stems = {_fold(file.stem) for file in self.media if file not in named}
-        return named if any(_fold(masked_stem(file)) in stems for file in named) else set()
+        stems = {fold(file.stem) for file in self.media if file not in named}
+        return named if any(fold(masked_stem(file)) in stems for file in named) else set()
 
     def name(self, path: Path) -> str:
         """What to call a file in reports."""
         return "/".join(self._parts(path))
-
-    def find(self, label: Label) -> Path | None:
-        """The file that a label means, whatever the case, the slashes or the machine's root."""
-        written = label.image.strip().replace("\\", "/")
-        direct = os.path.normpath(label.file.parent / written)
-        if is_media(written) and os.path.isfile(direct):  # noqa: PTH113 (any name is harmless)
-            return Path(direct)
-        parts = [part for part in _fold(written).split("/") if part not in ("", ".")]
-        if not parts:
-            return None
-        moved = ".." in parts or "://" in written or bool(PureWindowsPath(written).anchor)
-        home = _words(self.name(label.file))
-        ranked = defaultdict(list)
-        for file in self._by_name.get(parts[-1], ()):
-            folders = [_fold(part) for part in self._parts(file)[:-1]]
-            shared = sum(takewhile(bool, map(eq, folders[::-1], parts[-2::-1])))
-            # Another folder's frame_1.jpg is not this one, unless the whole tree has moved.
-            if moved or shared in (len(folders), len(parts) - 1):
-                ranked[shared, len(home & _words("/".join(folders)))].append(file)
-        best = ranked[max(ranked)] if ranked else []
-        if len(best) > 1:
-            names = some([self.name(file) for file in best])
-            raise DataError(f"{label.origin}: {label.image} could be any of {names}.")
-        return best[0] if best else None
 
     def _parts(self, path: Path) -> tuple[str, ...]:
         depth = len(self.root.parts)
@@ -118,21 +94,7 @@ class Tree:
             return path.parts[depth:]
         return path.parts[-2:]
 
-    @cached_property
-    def _by_name(self) -> dict[str, list[Path]]:
-        index = defaultdict(list)
-        for file in self.media:
-            if file not in self.masks:
-                index[_fold(file.name)].append(file)
-                index[_fold(file.stem)].append(file)
-        return index
 
-
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
     """macOS and Windows take names that differ in case, or in how accents are encoded, as one."""
     return unicodedata.normalize("NFC", name).casefold()
-
-
-def _words(path: str) -> set[str]:
-    """A path's folders and stem, and the words in them: `instances_val.json` goes with `val/`."""
-    return {*re.split(r"[/.]", _fold(path)), *re.split(r"[\W_]", _fold(path))} - {""}

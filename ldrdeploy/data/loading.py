@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ldrdeploy.data.clips import assign_clips
 from ldrdeploy.data.dataset import Dataset, Sample
-from ldrdeploy.data.files import Tree, is_media
+from ldrdeploy.data.files import Tree, fold, is_media
 from ldrdeploy.data.formats import READERS, mask_images, recognise, yolo
 from ldrdeploy.data.images import image_header
 from ldrdeploy.data.labels import Label, Notes, some
@@ -68,7 +68,7 @@ def _without_labels(samples: Sequence[Sample], tree: Tree) -> list[Path]:
 def _read_file(path: Path, tree: Tree, notes: Notes) -> tuple[str, list[Label]]:
     found = None if is_media(path.name) else recognise(Source(path, tree.name(path), notes))
     if found is None:
-        raise DataError(f"{path} holds no labels in a format that is read: {_FORMATS}.")
+        raise DataError(f"{path} holds no labels. These formats are read: {_FORMATS}.")
     return found
 
 
@@ -97,8 +97,9 @@ def _read_folder(folder: Path, tree: Tree, notes: Notes) -> tuple[str, list[Labe
         return labels.popitem()
     if masks := [file for file in inside.files if file in tree.masks]:
         return mask_images.NAME, mask_images.read(masks, tree)
+    tried = f" (not in {some([tree.name(file) for file in others])})" if others else ""
     raise DataError(
-        f"{folder} holds no labels in a format that is read: {_FORMATS}. "
+        f"{folder} holds no labels{tried}. These formats are read: {_FORMATS}. "
         "To gate without labels, pass --no-labels."
     )
 
@@ -107,13 +108,19 @@ def _check_passed_over(
     others: dict[Path, UnreadableFile | None], read: Sequence[Path], tree: Tree, notes: Notes
 ) -> None:
     """A file of the same type as the labels may be one of them, damaged."""
-    suffixes = {file.suffix.lower() for file in read}
+    suffixes, folders = {file.suffix.lower() for file in read}, {file.parent for file in read}
     for file, fault in others.items():
         alike = file.suffix.lower() in suffixes
         if fault and (alike or not (read or tree.masks)):
             raise fault
-        if alike and file.stat().st_size:
-            notes.add("Files that hold no labels were passed over", tree.name(file))
+        # An empty text file is how YOLO says "no document".
+        if not alike or (
+            file.suffix.lower() == ".txt" and not "".join(Source(file, "", notes).lines).strip()
+        ):
+            continue
+        if file.parent in folders and fold(file.stem) in tree.stems:
+            raise DataError(f"{tree.name(file)} is not in the format of the labels beside it.")
+        notes.add("Files that hold no labels were passed over", tree.name(file))
 
 
 def _unlabelled(path: Path) -> Dataset:

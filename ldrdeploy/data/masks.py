@@ -19,14 +19,16 @@ Mask = NDArray[np.bool_]
 def read_mask(path: Path) -> Mask:
     """Where a mask is not black or transparent, be it 0 and 255, class numbers or colours."""
     with open_image(path) as image:
+        lossy = image.format == "JPEG"
         ImageOps.exif_transpose(image, in_place=True)
         if image.has_transparency_data:
-            image = Image.alpha_composite(
-                Image.new("RGBA", image.size, "black"), image.convert("RGBA")
-            )
+            layer = image.convert("RGBA")
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), layer)
+            alpha = layer.getchannel("A")
+            if not image.convert("RGB").getbbox() and alpha.getextrema() == (0, 255):
+                image = alpha
         grey = image.mode != "P" and len(image.getbands()) == 1
         levels = np.asarray(image) if grey else np.maximum.reduce(image.convert("RGB").split())
-        lossy = image.format == "JPEG"
     # Soft edges and JPEG's ringing are not the document, but class 1 beside class 2 is.
     top = levels.max()
     return levels > (top / 2 if top > 100 or lossy or levels.dtype.kind == "f" else 0)

@@ -1,6 +1,7 @@
 """Coordinates as people write them: 1234.5, 1234,5, 1,234.5, 1.234,5 or 1 234,5."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -12,9 +13,10 @@ from ldrdeploy.geometry import Points, Size
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d?[.,]\d{3}")
 """No image is 100,000 pixels wide, so 123,456 can only be a decimal."""
 _NUMBER = re.compile(
-    r"(?P<whole>[-+]?(?:\d{1,3}(?P<group>[.,'\u2019\s])\d{3}(?=(?!(?P=group))[.,]|$)(?<![.,]\d{3}$)"
-    r"|\d*))(?:(?P<mark>[.,])(?P<part>\d*))?(?P<power>e[-+]?\d+)?",
-    re.IGNORECASE,
+    r"""(?P<whole> [-+]? (?: \d{1,3} (?P<group> [ '\u2019] | ,(?=...\.) | \.(?=...,) ) \d{3} | \d* ))
+        (?: (?P<mark> [.,]) (?P<part> \d*) )?
+        (?P<power> e [-+]? \d+)?""",
+    re.IGNORECASE | re.VERBOSE,
 )
 _NOTHING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "\u2013", "\u2014"})
 
@@ -26,7 +28,7 @@ class Numbers:
         self._cells = cells
 
     def __call__(self, cell: object, origin: str) -> float:
-        text = str(cell).strip().replace("\u2212", "-")
+        text = str(cell).strip()
         if isinstance(cell, str) and _MAYBE_THOUSANDS.fullmatch(text):
             self._check_decimal(text, origin)
         value = parse(text)
@@ -70,7 +72,7 @@ ungrouped = Numbers(["0.0", "0,0"])
 
 def parse(text: str) -> float | None:
     """A finite number, in which a lone point or comma is the decimal mark."""
-    match = _NUMBER.fullmatch(text.replace("\u2212", "-"))
+    match = _NUMBER.fullmatch(unicodedata.normalize("NFKC", text).replace("\u2212", "-"))
     if not match or not (match["whole"].strip("+-") or match["part"]):
         return None
     whole = match["whole"].replace(match["group"], "") if match["group"] else match["whole"]

@@ -9,6 +9,7 @@ import numpy as np
 from ldrdeploy.data import outlines
 from ldrdeploy.data.dataset import Sample
 from ldrdeploy.data.files import Tree
+from ldrdeploy.data.finding import Finder
 from ldrdeploy.data.images import image_header
 from ldrdeploy.data.labels import Label, Notes, Shape
 from ldrdeploy.data.video import Video, is_video
@@ -39,6 +40,7 @@ class _Resolver:
         self.tree = tree
         self.notes = notes
         self.own_corners = True
+        self._find = Finder(tree)
         self._frames: dict[tuple[Path, int | None], tuple[Sample, str]] = {}
         self._videos: dict[Path, Size] = {}
         self._first_in_fractions: dict[bool, str] = {}
@@ -46,7 +48,7 @@ class _Resolver:
         self._out_of_view: list[str] = []
 
     def add(self, label: Label) -> None:
-        path = self.tree.find(label)
+        path = self._find(label)
         if path is None:
             if (label.file, label.image) in self._missing:
                 return
@@ -73,6 +75,10 @@ class _Resolver:
             raise DataError(
                 f"Most documents lie wholly outside their images, as at {self._out_of_view[0]}. "
                 "Were the images resized after they were labelled?"
+            )
+        for path in self._videos:
+            Video(path).require(
+                max(position or 0 for file, position in self._frames if file == path)
             )
         first = {path: index for index, (path, _) in enumerate(self._frames)}
         return sorted(samples, key=lambda sample: (first[sample.path], sample.position))
@@ -104,7 +110,7 @@ class _Resolver:
             frame,
             corners=corners,
             class_index=label.class_index,
-            class_name=shape.name,
+            class_name=shape.name.strip(),
             mask=label.mask,
             outline=points if len(points) > 4 and len(np.unique(points, axis=0)) > 4 else None,
         )

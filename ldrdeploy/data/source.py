@@ -32,12 +32,13 @@ class Source:
 
     @cached_property
     def json(self) -> dict[str, Any]:
-        if self._opening != b"{":
+        if self._opening != b"{" and self.path.suffix.lower() != ".json":
             return {}
         try:
-            return json.loads(self._text, object_pairs_hook=_with_lower_keys)
+            content = json.loads(self._text, object_pairs_hook=_with_lower_keys)
         except (ValueError, RecursionError) as error:
             raise UnreadableFile(f"{self.name} is not valid JSON: {error}.") from None
+        return content if isinstance(content, dict) else {}
 
     @cached_property
     def xml(self) -> ElementTree.Element:

@@ -53,6 +53,11 @@ class Video:
                 )
         return self._pixels()
 
+    def require(self, position: int) -> None:
+        """Fail now if there is no such frame. Only one past the header's count is looked for."""
+        if position >= self._capture.get(cv2.CAP_PROP_FRAME_COUNT):
+            self.read(position)
+
     def count(self) -> int:
         """Run to the end to count the frames: a header's count is only an estimate."""
         while self._advance():

@@ -14,8 +14,8 @@ READERS: dict[str, Callable[[Source], list[Label] | None]] = {
     "VIA": via.read,
     "CVAT": cvat.read,
     "SmartDoc XML": smartdoc.read,
-    yolo.NAME: yolo.read,
     "CSV": table.read,
+    yolo.NAME: yolo.read,
 }
 
 

@@ -37,7 +37,7 @@ def read(source: Source) -> list[Label] | None:
 
 
 def _shapes(annotation: dict[str, Any], category: dict[str, Any], origin: str) -> list[Shape]:
-    kind = str(category.get("name", ""))
+    kind = str(category.get("name") or "")
     values = [ungrouped(value, origin) for value in annotation.get("keypoints") or ()]
     triples = [values[start : start + 3] for start in range(0, len(values), 3)]
     polygons = annotation.get("segmentation")

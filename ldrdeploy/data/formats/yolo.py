@@ -21,10 +21,9 @@ NAME = "YOLO"
 
 
 def read(source: Source) -> list[Label] | None:
-    rows = [(number, _cells(line)) for number, line in enumerate(source.lines[:1000], 1)]
-    rows = [(number, cells) for number, cells in rows if cells and parse(cells[0]) is not None]
-    if not rows or len(rows[0][1]) < 5 or any(parse(cell) is None for cell in rows[0][1]):
+    if source.path.suffix.lower() != ".txt" or not any(map(_is_shape, source.lines[:10])):
         return None
+    rows = [(n, _cells(line)) for n, line in enumerate(source.lines, 1) if _is_shape(line)]
     names = _class_names(source.path.parent)
     shapes = [_shape(cells, names, f"{source.name}, line {number}") for number, cells in rows]
     return [Label(source.path, source.name, source.path.stem, shapes)]
@@ -45,6 +44,12 @@ def validation_labels(description: Path) -> Path:
         if labels and folder.is_dir():
             return folder.resolve()
     raise DataError(f"{description} names no folder of labels under `val`. Pass that folder.")
+
+
+def _is_shape(line: str) -> bool:
+    """As against a title, a comment or a list of class names."""
+    numeric = [parse(cell) is not None for cell in _cells(line[:1000])]
+    return sum(numeric) >= max(4, 0.75 * len(numeric))
 
 
 def _cells(line: str) -> list[str]:
