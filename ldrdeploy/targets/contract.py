@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ldrdeploy.graph import Graph
 from ldrdeploy.quantize.constraints import Constraints
+from ldrdeploy.targets import names
 
 Provenance = Literal["device", "host", "emulated", "simulated"]
 Outputs = dict[str, NDArray[np.float32]]
@@ -23,8 +24,16 @@ class Packaging:
     name: str = "LDRNet"
     """The name of classes and Swift modules; in lower case, of C symbols and files."""
     version: str = "1.0.0"
-    java_package: str = "org.ldrdeploy.ldrnet"
+    java_package: str = ""
+    """By default org.ldrdeploy.<name>, so that two models' classes do not clash."""
     min_ios: int = 16
+
+    def __post_init__(self) -> None:
+        names.check_name(self.name)
+        names.check_version(self.version)
+        if not self.java_package:
+            object.__setattr__(self, "java_package", f"org.ldrdeploy.{self.name.lower()}")
+        names.check_java_package(self.java_package)
 
 
 class Runner(Protocol):

@@ -35,8 +35,10 @@ def library_path(folder: Path, packaging: Packaging, abi: str) -> Path:
 def build_libraries(
     graph: Graph, packaging: Packaging, folder: Path, system: "System", abis: Folders
 ) -> None:
+    from ldrdeploy.native import sources
     from ldrdeploy.native.library import link_library
 
+    sources.write("native/ldrnet.h.jinja", graph, packaging, folder)
     for architecture, abi in abis.items():
         output = library_path(folder, packaging, abi)
         output.parent.mkdir()
