@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError
 
 from ldrdeploy.targets.ios import mlpackage
 from ldrdeploy.targets.ios.coreml import coremltools
+from ldrdeploy.targets.ios.lowering import INTEGER_LAYERS
 from ldrdeploy.targets.ios.profiles import VARIANTS
 
 _OUTPUTS = (["corners"], ["corners", "scores"], ["mask"])
@@ -32,10 +33,11 @@ def faults(package: Path, variant: str) -> Iterator[str]:
         yield f"returns {', '.join(outputs)} in place of corners or a mask"
 
     integer = [conv for conv in program.find_ops(op_type="conv") if _has_int8_weights(conv)]
-    if promised.constraints.weights == "int8" and not integer:
-        yield "has no convolution with INT8 weights"
-    elif promised.constraints.activations != "float" and not any(map(_reads_int8, integer)):
-        yield "has no convolution that reads INT8 activations"
+    recorded = specification.description.metadata.userDefined.get(INTEGER_LAYERS)
+    if str(len(integer)) != recorded:
+        yield f"has {len(integer)} INT8 convolutions in place of {recorded}"
+    if promised.constraints.activations != "float" and not all(map(_reads_int8, integer)):
+        yield "has INT8 convolutions that read float activations"
 
 
 def _has_int8_weights(conv: Any) -> bool:
@@ -43,4 +45,5 @@ def _has_int8_weights(conv: Any) -> bool:
 
 
 def _reads_int8(conv: Any) -> bool:
-    return bool(conv.x.op and conv.x.op.op_type == "dequantize")
+    """The image counts too: with a mean per channel, its whole numbers stay in float16."""
+    return bool(conv.x.op.op_type == "dequantize" or conv.x.shape[1] == 3)

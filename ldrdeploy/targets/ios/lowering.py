@@ -19,6 +19,8 @@ from ldrdeploy.targets.ios.coreml import builder_lock, coremltools, types
 from ldrdeploy.targets.ios.operators import Float, Value
 
 INPUT_NAME = "image"
+INTEGER_LAYERS = "ldrdeploy.integer_layers"
+"""The metadata that says how many INT8 convolutions the model's graph had."""
 _HEAD_ELEMENTS = 4096
 """The most that a head reads from one tensor. Larger ones stay on the Neural Engine."""
 
@@ -34,7 +36,7 @@ def lower(graph: Graph, ios: int) -> "coremltools.models.MLModel":
         program = mb.program([mb.TensorSpec(shape)], opset_version=target)(
             lambda image: writer.write(image)
         )
-        return coremltools.convert(
+        model = coremltools.convert(
             program,
             inputs=[coremltools.ImageType(INPUT_NAME, shape, scale=writer.pixel_scale, bias=bias)],
             minimum_deployment_target=target,
@@ -43,6 +45,9 @@ def lower(graph: Graph, ios: int) -> "coremltools.models.MLModel":
             pass_pipeline=coremltools.PassPipeline.EMPTY,
             skip_model_load=True,
         )
+    integer = [node for node in graph.nodes if isinstance(node.op, ops.Conv) and node.op.integer]
+    model.user_defined_metadata[INTEGER_LAYERS] = str(len(integer))
+    return model
 
 
 @dataclass(frozen=True)

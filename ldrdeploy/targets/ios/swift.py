@@ -5,14 +5,12 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-import jinja2
-
 from ldrdeploy.graph import Graph
 from ldrdeploy.resources import TARGET_SOURCES
 from ldrdeploy.targets.contract import Packaging
 from ldrdeploy.targets.ios import profiles
+from ldrdeploy.targets.templates import render
 
-_TEMPLATES = TARGET_SOURCES / "ios" / "package"
 _COMMON = ("DocumentLocator", "ModelVariant", "PixelBuffers", "Resampling")
 
 
@@ -21,34 +19,25 @@ def write_package(
 ) -> None:
     """Write Package.swift and the module's sources, given each variant's saved model."""
     module = folder / "Sources" / packaging.name
-    mask = graph[graph.outputs["mask"]].shape if "mask" in graph.outputs else None
-    for stem in (*_COMMON, *(["Mask"] if mask else ["Corners", "Document"])):
-        shutil.copyfile(_TEMPLATES / "Sources" / f"{stem}.swift", module / f"{stem}.swift")
-
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
+    for stem in (*_COMMON, *(["Mask"] if "mask" in graph.outputs else ["Corners", "Document"])):
+        source = TARGET_SOURCES / "ios" / "package" / "Sources" / f"{stem}.swift"
+        shutil.copyfile(source, module / source.name)
+    render(
+        "ios/package/Package.swift.jinja",
+        folder / "Package.swift",
+        graph,
+        packaging,
+        min_macos=profiles.macos_like(packaging.min_ios),
     )
-    templates.filters["case"] = _camel_case
-    facts = {
-        "name": packaging.name,
-        "version": packaging.version,
-        "min_ios": packaging.min_ios,
-        "min_macos": profiles.macos_like(packaging.min_ios),
-        "width": graph.input.shape.width,
-        "height": graph.input.shape.height,
-        "class_heads": list(graph.class_heads),
-        "mask": mask,
-        "files": {variant: (path.stem, _digest(path)) for variant, path in models.items()},
-        "profiles": profiles.device_profiles(),
-    }
-    for template, path in (
-        ("Package.swift.j2", folder / "Package.swift"),
-        ("Sources/Model.swift.j2", module / "Model.swift"),
-    ):
-        path.write_text(templates.get_template(template).render(facts), "utf-8")
+    render(
+        "ios/package/Sources/Model.swift.jinja",
+        module / "Model.swift",
+        graph,
+        packaging,
+        cases={variant: _camel_case(variant) for variant in models},
+        files={variant: (path.stem, _digest(path)) for variant, path in models.items()},
+        profiles=profiles.device_profiles(),
+    )
 
 
 def _camel_case(variant: str) -> str:

@@ -1,4 +1,4 @@
-"""The `openvino` target: model.xml and model.bin, a stock IR for x86.
+"""The `openvino` target: a stock IR for x86, with a C++ header, a CMake config and an example.
 
 OpenVINO itself is imported only by the functions that need it.
 """
@@ -9,6 +9,7 @@ from pathlib import Path
 from ldrdeploy.graph import Graph
 from ldrdeploy.quantize.constraints import Constraints
 from ldrdeploy.targets.contract import Packaging, Runner
+from ldrdeploy.targets.templates import render
 
 MODEL_FILE = "model.xml"
 
@@ -25,7 +26,16 @@ def unsupported(graph: Graph) -> list[str]:
 def build(graphs: Mapping[str, Graph], packaging: Packaging, folder: Path) -> None:
     from ldrdeploy.targets.openvino import ir, lowering
 
-    ir.save(lowering.lower(graphs["int8"]), folder / MODEL_FILE)
+    graph, prefix = graphs["int8"], packaging.name.lower()
+    ir.save(lowering.lower(graph), folder / MODEL_FILE)
+    sources = {
+        "locator.hpp": f"{prefix}_openvino.hpp",
+        "config.cmake": f"{prefix}_openvino-config.cmake",
+        "example/CMakeLists.txt": "example/CMakeLists.txt",
+        "example/locate.cpp": "example/locate.cpp",
+    }
+    for template, path in sources.items():
+        render(f"openvino/{template}.jinja", folder / path, graph, packaging)
 
 
 def load(folder: Path, packaging: Packaging, variant: str) -> Runner:
@@ -35,4 +45,6 @@ def load(folder: Path, packaging: Packaging, variant: str) -> Runner:
 
 
 def inspect(folder: Path, packaging: Packaging) -> list[str]:
-    return []
+    from ldrdeploy.targets.openvino import ir
+
+    return [f"{MODEL_FILE} {fault}." for fault in ir.faults(folder / MODEL_FILE)]

@@ -118,9 +118,12 @@ def per_channel(values: ArrayLike) -> Value:
 
 
 def _resize(resize: ops.Resize, source: Value, shape: Shape) -> Value:
-    return opset.interpolate(
+    """Version 4 of Interpolate, since the plugin drops the precision mark of a later one."""
+    scales = floats(np.divide(shape[1:], tuple(source.shape)[2:]))
+    return openvino.opset10.interpolate(
         source,
         integers(shape[1:]),
+        scales,
         "nearest" if resize.mode == "nearest" else "linear_onnx",
         "sizes",
         coordinate_transformation_mode=resize.coordinates,

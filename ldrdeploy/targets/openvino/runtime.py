@@ -8,6 +8,6 @@ import sys
 
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
-import openvino
+import openvino  # noqa: E402
 
 __all__ = ["openvino"]

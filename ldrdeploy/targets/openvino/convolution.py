@@ -1,0 +1,116 @@
+"""Integer convolutions, in the pattern that the CPU plugin fuses into one kernel.
+
+    levels -> Convolution -> + bias -> [+ the residual's levels] -> levels, or a clipped float
+
+Scales and zero points go into the weights' scales and the bias, so per-channel ones are free.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ldrdeploy.graph import Graph, Node, Quantization, ops
+from ldrdeploy.graph.arithmetic import stored_as
+from ldrdeploy.targets.openvino import levels, operators
+from ldrdeploy.targets.openvino.operators import Value, floats, opset, per_channel
+
+_LANES = 16
+"""The output channels that one AVX-512 instruction computes."""
+_FINE_LEVELS = 2**22 + 1
+
+
+def integer_conv(graph: Graph, node: Node, stored: Sequence[Value]) -> Value:
+    """The node's stored tensor, from those of its input and its optional residual."""
+    assert isinstance(node.op, ops.Conv)
+    output, channels = node.quantization, node.shape.channels
+    if len(stored) == 1:
+        pixels = _pixels_at_once(graph, node, node.op)
+        real = Quantization(np.ones(channels, np.float32), np.zeros(channels, np.uint8))
+        form = output or real
+        sums = _sums(graph, node, stored[0], form.scale, form.zero_point, pixels)
+        sums = levels.to_levels(sums) if output else operators.clip(sums, node.op.low, node.op.high)
+        return levels.regrouped(sums, channels)
+
+    # Counted in the residual's steps, the sum takes the residual's levels as they are.
+    residual = stored_as(graph[node.inputs[1]])
+    sums = _sums(graph, node, stored[0], residual.scale, -residual.zero_point.astype(int))
+    if output is None:
+        total = opset.multiply(opset.add(sums, stored[1]), per_channel(residual.scale))
+        return operators.clip(total, node.op.low, node.op.high)
+    form = Quantization(output.scale / residual.scale, output.zero_point)
+    sums = _fusable(sums, reach=256 * (1 + form.scale.max()))
+    return levels.quantize(opset.add(sums, stored[1]), form)
+
+
+def _sums(
+    graph: Graph,
+    node: Node,
+    source: Value,
+    unit: NDArray[np.floating],
+    offset: NDArray[np.integer],
+    pixels: int = 1,
+) -> Value:
+    """(convolution + bias) / unit + offset."""
+    conv, form = node.op, stored_as(graph[node.inputs[0]])
+    assert isinstance(conv, ops.Conv) and conv.integer is not None
+    integer = conv.integer
+    bias = integer.bias - _zero_point_sums(integer.weight, form)
+    if any(conv.pads) and form.zero_point.any():
+        # The plugin pads with level 0 unless it subtracts the zero points itself, and where they
+        # differ between channels it does that correctly only in its depthwise kernel.
+        if conv.depthwise:
+            source, bias = levels.less(source, form.zero_point), integer.bias.astype(np.int64)
+        else:
+            source, conv = levels.padded(source, conv.pads, form), replace(conv, pads=(0, 0, 0, 0))
+
+    gain = integer.step.astype(np.float64) / unit
+    weight = operators.grouped(_side_by_side(integer.weight, conv.strides[1], pixels), conv)
+    kernel = opset.multiply(
+        opset.convert(opset.constant(weight), np.float32),
+        floats(np.tile(gain, pixels).reshape(*weight.shape[:-3], 1, 1, 1)),
+    )
+    strides = conv.strides[0], conv.strides[1] * pixels
+    products = operators.convolve(source, kernel, replace(conv, strides=strides))
+    products.friendly_name = node.name
+    return opset.add(products, per_channel(np.tile(bias * gain + offset, pixels)))
+
+
+def _pixels_at_once(graph: Graph, node: Node, conv: ops.Conv) -> int:
+    """How many neighbouring output pixels to compute as the channels of one, to fill the lanes.
+
+    Parting them again is free only where the result has one reader.
+    """
+    if conv.groups > 1 or conv.dilations[1] > 1 or not graph.only_reader(node.name):
+        return 1
+    fitting = range(1, max(_LANES // node.shape.channels, 1) + 1)
+    return max(count for count in fitting if node.shape.width % count == 0)
+
+
+def _side_by_side(weight: NDArray[np.int8], stride: int, pixels: int) -> NDArray[np.int8]:
+    """A copy of the filters for each of `pixels`, each one stride further right.
+
+    Given:   a b c      at stride 1
+    Result:  a b c 0    at stride 2, for two pixels
+             0 a b c
+    """
+    margins = [(pixel * stride, (pixels - 1 - pixel) * stride) for pixel in range(pixels)]
+    copies = [np.pad(weight, [(0, 0), (0, 0), (0, 0), margin]) for margin in margins]
+    return np.ascontiguousarray(np.concatenate(copies))
+
+
+def _fusable(sums: Value, reach: float) -> Value:
+    """`sums`, all but unchanged within `reach` of zero, beyond which the output saturates anyway.
+
+    The plugin adds a residual inside an INT8 convolution only if a FakeQuantize comes first.
+    """
+    bounds = [floats(-reach), floats(reach)]
+    return opset.fake_quantize(sums, *bounds, *bounds, _FINE_LEVELS)
+
+
+def _zero_point_sums(weight: NDArray[np.int8], form: Quantization) -> NDArray[np.int64]:
+    """What each filter gives where its whole input is the zero point."""
+    zero_points = form.zero_point.reshape(-1, 1, weight.shape[1])
+    taps = weight.sum(axis=(2, 3), dtype=np.int64).reshape(len(zero_points), -1, weight.shape[1])
+    return (taps * zero_points).sum(axis=2).ravel()

@@ -1,0 +1,31 @@
+"""Filling in the source files that go into artifacts."""
+
+from pathlib import Path
+
+import jinja2
+
+from ldrdeploy.graph import Graph
+from ldrdeploy.resources import TARGET_SOURCES
+from ldrdeploy.targets.contract import Packaging
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(TARGET_SOURCES),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+
+
+def render(template: str, path: Path, graph: Graph, packaging: Packaging, **facts: object) -> None:
+    """Write `path` from a template below targets/, which sees the model's facts and `facts`."""
+    text = _TEMPLATES.get_template(template).render(
+        **vars(packaging),
+        prefix=packaging.name.lower(),
+        width=graph.input.shape.width,
+        height=graph.input.shape.height,
+        class_heads=list(graph.class_heads),
+        mask=graph[graph.outputs["mask"]].shape if "mask" in graph.outputs else None,
+        **facts,
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, "utf-8")
