@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import tvm
-from tvm import tirx
 
 from ldrdeploy.kernels.isa import Architecture, InstructionSet
 from ldrdeploy.native.toolchain import zig
@@ -33,8 +32,8 @@ def write_llvm(
             for name, function in functions.items()
         }
     )
-    lowered = tirx.transform.LowerIntrin()(module)
-    text = tvm.get_global_func("target.build.llvm")(lowered, target).inspect_source("ll")
+    # Kernels use only what LLVM has, so the slow `LowerIntrin` pass would find nothing to do.
+    text = tvm.get_global_func("target.build.llvm")(module, target).inspect_source("ll")
     # LLVM drops debug information of an unknown version, and with it TVM's paths.
     text = _DEBUG_VERSION.sub('"Debug Info Version", i32 0', _CONSTRUCTORS.sub("", text))
     path.write_text(text, encoding="utf-8")

@@ -1,6 +1,5 @@
 """Collects the statements of one TIR function with a plain C signature."""
 
-from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
@@ -26,7 +25,7 @@ class Builder:
         """Counts the points after which memory that was loaded may have changed."""
         self._parameters: list[Any] = []
         self._blocks: list[list[Any]] = [[]]
-        self._known: ChainMap[Hashable, Value] = ChainMap()
+        self._known: dict[Hashable, Value] = {}
 
     def pointer_parameter(self, name: str, writable: bool = False) -> Pointer:
         data = tirx.Var(name, tvm.ir.PointerType(tvm.ir.PrimType("uint8"), "global"))
@@ -58,13 +57,19 @@ class Builder:
             known = self._known[key] = self._bind(make(), dtype, lanes)
         return known
 
+    def inline(self, key: Hashable, make: Callable[[], Any], dtype: str, lanes: int) -> Value:
+        """Like `once`, for what costs no instruction: repeating it is cheaper than a binding."""
+        known = self._known.get(key)
+        if known is None:
+            known = self._known[key] = Value(self, make(), dtype, lanes)
+        return known
+
     def constant(self, number: float, dtype: str, lanes: int = 1) -> Value:
-        key = ("constant", number, dtype, lanes)
-        if key not in self._known:
+        def make() -> Any:
             scalar = literal(number, dtype)
-            expression = scalar if lanes == 1 else tirx.Broadcast(scalar, lanes)
-            self._known.maps[-1][key] = Value(self, expression, dtype, lanes)
-        return self._known[key]
+            return scalar if lanes == 1 else tirx.Broadcast(scalar, lanes)
+
+        return self.inline(("constant", number, dtype, lanes), make, dtype, lanes)
 
     def intrinsic(self, name: str, dtype: str, lanes: int, *arguments: Value) -> Value:
         """Call the LLVM intrinsic `llvm.<name>`."""
@@ -86,11 +91,12 @@ class Builder:
         extent = count.value(self).expression
         counter = tirx.Var("i", self.index_type)
         self._blocks.append([])
-        self._known = self._known.new_child()
+        outside = len(self._known)
         self.memory_version += 1
         bounds = (0, count.bounds[1] - 1)
         yield start + Index.of(Value(self, counter, self.index_type, 1, bounds)) * step
-        self._known = self._known.parents
+        while len(self._known) > outside:
+            self._known.popitem()
         body = tirx.stmt_seq(*self._blocks.pop())
         self.emit(tirx.For(counter, literal(0, self.index_type), extent, tirx.ForKind.SERIAL, body))
 

@@ -130,5 +130,6 @@ class Pointer:
         return replace(self, offset=Index.of(chosen))
 
     def _span(self, size: int) -> Any:
-        start = self.offset.value(self.builder).expression
+        varying = Index(0, self.offset.terms).value(self.builder).expression
+        start = tirx.Add(varying, literal(self.offset.constant, self.builder.index_type))
         return start if size == 1 else tirx.Ramp(start, literal(1, self.builder.index_type), size)

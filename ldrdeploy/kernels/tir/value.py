@@ -51,11 +51,23 @@ class Value:
         if dtype == self.dtype:
             return self
         lanes = self.bytes // item_bytes(dtype)
-        return self._derive(tirx.reinterpret, dtype, lanes)
+        return self.builder.inline(
+            ("view", self, dtype),
+            lambda: tirx.reinterpret(type_name(dtype, lanes), self.expression),
+            dtype,
+            lanes,
+        )
 
     def cast(self, dtype: str) -> Value:
         """The same numbers in another type."""
-        return self if dtype == self.dtype else self._derive(tirx.Cast, dtype, self.lanes)
+        if dtype == self.dtype:
+            return self
+        return self.builder.once(
+            ("cast", self, dtype),
+            lambda: tirx.Cast(type_name(dtype, self.lanes), self.expression),
+            dtype,
+            self.lanes,
+        )
 
     def broadcast(self, lanes: int) -> Value:
         """A scalar in every lane; a vector that is already that wide stays as it is."""
@@ -139,14 +151,6 @@ class Value:
             lambda: node(self.expression, right.expression),
             dtype or self.dtype,
             self.lanes,
-        )
-
-    def _derive(self, node: Callable[..., Any], dtype: str, lanes: int) -> Value:
-        return self.builder.once(
-            (node, self, dtype),
-            lambda: node(type_name(dtype, lanes), self.expression),
-            dtype,
-            lanes,
         )
 
 
