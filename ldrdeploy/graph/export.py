@@ -1,4 +1,8 @@
-"""A graph as standard ONNX: float, or with QuantizeLinear and DequantizeLinear pairs."""
+"""A graph as standard ONNX: float, or with QuantizeLinear and DequantizeLinear pairs.
+
+Activations with a scale per channel are written as arithmetic around a plain QuantizeLinear.
+ONNX Runtime would fuse the pairs into integer operators that take one scale, and then fail.
+"""
 
 import math
 from collections.abc import Sequence
@@ -89,21 +93,19 @@ class _Writer:
         assert isinstance(node.op, ops.Input)
         planes = self._emit("Transpose", [INPUT_NAME], perm=[0, 3, 1, 2])
         if node.quantization:
-            self._rename(f"{node.name}/stored")
-            self._emit("DequantizeLinear", [f"{node.name}/stored", *self._form(node.quantization)])
+            self._dequantize(self._rename(f"{node.name}/stored"), node.quantization)
         else:
             pixels = self._emit("Cast", [planes], to=TensorProto.FLOAT)
             if any(node.op.mean):
-                self._emit("Sub", [pixels, self._floats(np.reshape(node.op.mean, (3, 1, 1)))])
+                self._emit("Sub", [pixels, self._channels(node.op.mean)])
         self._rename(tensor_name(node.name))
 
     def write(self, node: Node) -> None:
         self._scope = node.name
         result = self._compute(node, [tensor_name(name) for name in node.inputs])
         if node.quantization:
-            form = self._form(node.quantization)
-            self._emit("QuantizeLinear", [result, *form])
-            self._emit("DequantizeLinear", [self._rename(f"{node.name}/stored"), *form])
+            self._quantize(result, node.quantization)
+            self._dequantize(self._rename(f"{node.name}/stored"), node.quantization)
         self._rename(tensor_name(node.name))
 
     def write_output(self, public: str) -> onnx.ValueInfoProto:
@@ -147,7 +149,7 @@ class _Writer:
                 return self._emit("Concat", self._batched(node, inputs), axis=op.axis + 1)
             case ops.Slice():
                 ends = np.add(op.starts, np.multiply(op.steps, node.shape))
-                bounds = [op.starts, ends, (1, 2, 3), op.steps]
+                bounds: list[ArrayLike] = [op.starts, ends, (1, 2, 3), op.steps]
                 return self._emit("Slice", [*inputs, *map(self._ints, bounds)])
             case ops.Pad():
                 pads = self._ints([0, 0, *op.pads[:2], 0, 0, *op.pads[2:]])
@@ -186,7 +188,7 @@ class _Writer:
         if not _uniform(form):
             # The scales of the input's channels are already inside the integer weights.
             form = Quantization(np.ones_like(form.scale), form.zero_point)
-            real = self._emit("DequantizeLinear", [f"{source.name}/stored", *self._form(form)])
+            real = self._dequantize(f"{source.name}/stored", form)
         weight = self._scaled(integer.weight, integer.step / form.scale[0])
         return [real, weight, self._scaled(integer.bias, integer.step)]
 
@@ -223,9 +225,27 @@ class _Writer:
         operands = [self._constant(integers), self._floats(scale), zeros]
         return self._emit("DequantizeLinear", operands, axis=0)
 
-    def _form(self, form: Quantization) -> list[str]:
-        channels = 0 if _uniform(form) else slice(None)
-        return [self._floats(form.scale[channels]), self._constant(form.zero_point[channels])]
+    def _quantize(self, real: str, form: Quantization) -> str:
+        if _uniform(form):
+            return self._emit("QuantizeLinear", [real, *self._scalars(form)])
+        steps = self._emit("Div", [real, self._channels(form.scale)])
+        shifted = self._emit("Add", [steps, self._channels(form.zero_point)])
+        return self._emit("QuantizeLinear", [shifted, self._floats(1), self._constant(np.uint8(0))])
+
+    def _dequantize(self, stored: str, form: Quantization) -> str:
+        if _uniform(form):
+            return self._emit("DequantizeLinear", [stored, *self._scalars(form)])
+        shifted = self._emit("Cast", [stored], to=TensorProto.FLOAT)
+        steps = self._emit("Sub", [shifted, self._channels(form.zero_point)])
+        if (form.scale == 1).all():
+            return steps
+        return self._emit("Mul", [steps, self._channels(form.scale)])
+
+    def _scalars(self, form: Quantization) -> list[str]:
+        return [self._floats(form.scale[0]), self._constant(form.zero_point[0])]
+
+    def _channels(self, values: ArrayLike) -> str:
+        return self._floats(np.reshape(values, (-1, 1, 1)))
 
     def _floats(self, values: ArrayLike) -> str:
         return self._constant(np.asarray(values, np.float32))

@@ -4,10 +4,13 @@ import hashlib
 import math
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import external_data_helper
+from numpy.typing import NDArray
+from onnx import external_data_helper, numpy_helper
 
 from ldrdeploy.errors import ModelError
 from ldrdeploy.importer.limits import MAX_MODEL_BYTES, MAX_NODES
@@ -62,6 +65,16 @@ def stored_tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
                 yield from stored_tensors(attribute.g)
 
 
+def read_tensor(tensor: onnx.TensorProto) -> NDArray[Any]:
+    try:
+        values = numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, KeyError) as error:
+        raise ModelError(f"its weights {tensor.name!r} are damaged. Export it again.") from error
+    if values.dtype.kind == "f" and values.size > 1 and not np.isfinite(values).all():
+        raise ModelError(f"its weights {tensor.name!r} hold NaN or infinity. Did training diverge?")
+    return values
+
+
 def count_weights(graph: onnx.GraphProto) -> int:
     """The values in stored arrays, less whole numbers, which are shapes and indices."""
     whole = (onnx.TensorProto.INT64, onnx.TensorProto.INT32)
@@ -72,14 +85,17 @@ def count_weights(graph: onnx.GraphProto) -> int:
 def _parse(path: Path, content: bytes) -> onnx.ModelProto:
     try:
         model = onnx.load_model_from_string(content)
-        if model.graph.output and model.opset_import:
+        # Protobuf hands damaged text over as bytes.
+        texts = [model.producer_version, *(n.op_type for n in model.graph.node)]
+        texts += [node.domain for node in model.graph.node]
+        if model.graph.output and model.opset_import and bytes not in map(type, texts):
             return model
     except DecodeError:
         pass
     if advice := _SUFFIXES.get(path.suffix.lower()):
         raise ModelError(advice)
     for offset, signature, advice in _SIGNATURES:
-        if content[:64].lstrip(b"\n\r ").startswith(signature, offset):
+        if content.startswith(signature, offset):
             raise ModelError(advice)
     raise ModelError(
         f"it is cut off, or not ONNX ({len(content):,} bytes). Copy or export it again."

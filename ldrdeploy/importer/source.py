@@ -10,7 +10,7 @@ from onnx import TensorProto, numpy_helper
 from ldrdeploy.errors import ModelError
 from ldrdeploy.graph import Shape
 from ldrdeploy.importer.limits import MAX_INPUT_SIDE, MAX_MODEL_BYTES
-from ldrdeploy.importer.reading import stored_tensors
+from ldrdeploy.importer.reading import read_tensor, stored_tensors
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 _OLDEST_OPSET = 7
@@ -23,6 +23,9 @@ _QUANTIZED = ("Quantize", "Dequantize", "QLinear", "ConvInteger", "MatMulInteger
 @dataclass(frozen=True)
 class Source:
     model: onnx.ModelProto
+    """What results are checked against."""
+    folded: onnx.ModelProto
+    """The same with its constants worked out, which is what is translated."""
     layout: Literal["NCHW", "NHWC"]
     image: Shape
     takes_bytes: bool
@@ -52,7 +55,7 @@ def prepare(model: onnx.ModelProto, size: tuple[int, int] | None) -> Source:
     takes_bytes = image.type.tensor_type.elem_type == TensorProto.UINT8
     layout, shape = _fix_shape(image, size)
     _widen_to_float32(graph)
-    return Source(_fold_constants(model), layout, shape, takes_bytes)
+    return Source(model, _fold_constants(model), layout, shape, takes_bytes)
 
 
 def _image_input(graph: onnx.GraphProto) -> onnx.ValueInfoProto:
@@ -103,7 +106,7 @@ def _widen_to_float32(graph: onnx.GraphProto) -> None:
     """Also forgets the stated shapes, which may be those of another batch or size."""
     for tensor in stored_tensors(graph):
         if tensor.data_type in _OTHER_FLOATS:
-            values = numpy_helper.to_array(tensor).astype(np.float32)
+            values = read_tensor(tensor).astype(np.float32)
             tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
     for node in graph.node:
         for attribute in node.attribute:
@@ -113,7 +116,8 @@ def _widen_to_float32(graph: onnx.GraphProto) -> None:
         if value.type.tensor_type.elem_type in _OTHER_FLOATS:
             value.type.tensor_type.elem_type = TensorProto.FLOAT
     for value in graph.output:
-        value.type.tensor_type.ClearField("shape")
+        for dimension in value.type.tensor_type.shape.dim:
+            dimension.Clear()
     del graph.value_info[:]
 
 
@@ -135,8 +139,11 @@ def _fold_constants(model: onnx.ModelProto) -> onnx.ModelProto:
     import onnxsim
 
     try:
+        inferred = onnx.shape_inference.infer_shapes(model, data_prop=True)
+        for output in inferred.graph.output:
+            output.type.tensor_type.shape.SetInParent()  # onnxsim insists on the field.
         return onnxsim.simplify(
-            model,
+            inferred,
             perform_optimization=any(node.op_type == "If" for node in model.graph.node),
             inline_functions=True,
             tensor_size_threshold=f"{MAX_MODEL_BYTES >> 20}MB",

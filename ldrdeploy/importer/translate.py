@@ -2,12 +2,12 @@
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
 
 from ldrdeploy.errors import ModelError
 from ldrdeploy.importer.draft import Draft
 from ldrdeploy.importer.movement import positions
 from ldrdeploy.importer.operators import OPERATORS, Call
+from ldrdeploy.importer.reading import read_tensor
 from ldrdeploy.importer.source import STANDARD_DOMAINS, Source, first_line, opset_of
 from ldrdeploy.importer.views import Array, Value, View, arrange
 
@@ -17,20 +17,20 @@ _CHANNELS_FIRST = [[0], [1], [2]]
 
 def translate(source: Source) -> Draft:
     """The draft's input is the model's own, and its outputs are named "0", "1" and so on."""
-    graph = source.model.graph
+    graph = source.folded.graph
     nodes = _needed(graph)
-    _refuse_unknown(nodes)
+    _refuse_unknown(nodes, graph.input[0].name)
     draft = Draft(source.image)
     table = positions((1, *source.image))
     table = table.transpose(0, 2, 3, 1) if source.layout == "NHWC" else table
-    values: dict[str, Value] = {tensor.name: _array(tensor) for tensor in graph.initializer}
+    values: dict[str, Value] = {tensor.name: read_tensor(tensor) for tensor in graph.initializer}
     values[graph.input[0].name] = View(draft, draft.input, table)
 
     last_use = {name: node for node in nodes for name in node.input}
     results = [output.name for output in graph.output]
     for node in nodes:
         try:
-            made = _apply(node, values, opset_of(source.model))
+            made = _apply(node, values, opset_of(source.folded))
         except ModelError as error:
             raise ModelError(f"{_described(node)} cannot be compiled: {error}") from error
         except (ValueError, IndexError, TypeError, ZeroDivisionError) as error:
@@ -65,7 +65,7 @@ def _apply(node: onnx.NodeProto, values: dict[str, Value], opset: int) -> list[V
         raise ModelError(f"its input {missing[0]!r} is not a result that can be computed.")
     inputs = [values[name] if name else None for name in node.input]
     if node.op_type == "Constant":
-        return [_array(node.attribute[0].t)]
+        return [read_tensor(node.attribute[0].t)]
     if node.op_type == "Identity":
         return [values[node.input[0]]]
     if not any(isinstance(value, View) for value in inputs):
@@ -84,27 +84,18 @@ def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     return nodes[::-1]
 
 
-def _refuse_unknown(nodes: list[onnx.NodeProto]) -> None:
-    unknown = {
-        node.op_type: _described(node)
-        for node in reversed(nodes)
-        if node.op_type not in (*OPERATORS, "Constant") or node.domain not in STANDARD_DOMAINS
-    }
+def _refuse_unknown(nodes: list[onnx.NodeProto], image: str) -> None:
+    from_image, unknown = {image}, {}
+    for node in nodes:
+        if from_image.intersection(node.input) or node.op_type in ("If", "Loop"):
+            from_image.update(filter(None, node.output))
+            if node.op_type not in OPERATORS or node.domain not in STANDARD_DOMAINS:
+                unknown.setdefault(node.op_type, _described(node))
     if unknown:
         raise ModelError(
             f"no target can compile {', '.join(sorted(unknown.values())[:10])}. Export the model "
             "without these, and leave such post-processing to the app."
         )
-
-
-def _array(tensor: onnx.TensorProto) -> Array:
-    try:
-        values = numpy_helper.to_array(tensor)
-    except (ValueError, TypeError, KeyError) as error:
-        raise ModelError(f"its weights {tensor.name!r} are damaged. Export it again.") from error
-    if values.dtype.kind == "f" and values.size > 1 and not np.isfinite(values).all():
-        raise ModelError(f"its weights {tensor.name!r} hold NaN or infinity. Did training diverge?")
-    return values
 
 
 def _described(node: onnx.NodeProto) -> str:

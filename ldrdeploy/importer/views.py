@@ -24,6 +24,8 @@ Movement = Callable[[Array], Array]
 Layout = list[list[int]]
 """The source axes that make up channels, height and width. Those of length 1 may be left out."""
 
+_TANGLED = "its input is rearranged in a way that has no three-axis form."
+
 
 @dataclass(frozen=True, eq=False)
 class View:
@@ -47,18 +49,27 @@ class View:
 
     def as_node(self, layout: Layout) -> Node:
         """A node that holds these values in `layout`."""
-        view = self
-        node = move(self.draft, self.node, arrange(self.table, layout))
-        if node is None and self.origin:
-            earlier, movement = self.origin
-            view = earlier.settled().moved(movement)
-            node = move(self.draft, view.node, arrange(view.table, layout))
-        if node is None:
-            raise ModelError("its input is rearranged in a way that cannot be compiled.")
-        return node
+        if node := self._try_layout(layout) or self._settled()._try_layout(layout):
+            return node
+        raise ModelError(_TANGLED)
 
-    def settled(self) -> "View":
-        layout = self.layout()
+    def _try_layout(self, layout: Layout) -> Node | None:
+        return move(self.draft, self.node, arrange(self.table, layout))
+
+    def _settled(self) -> "View":
+        """The same tensor, with a node of its own. What no one step can move takes several."""
+        view, layout = self, self.layout()
+        if (node := view._try_layout(layout)) is None and self.origin:
+            earlier, movement = self.origin
+            view = earlier._in_row_major_order().moved(movement)
+            node = view._try_layout(layout := view.layout())
+        if node is None:
+            raise ModelError(_TANGLED)
+        return self.like(node, layout, self.shape)
+
+    def _in_row_major_order(self) -> "View":
+        axes = list(range(self.ndim))
+        layout = [axes[:-2], axes[-2:-1], axes[-1:]]
         return self.like(self.as_node(layout), layout, self.shape)
 
     def like(self, node: Node, layout: Layout, shape: Sequence[int]) -> "View":

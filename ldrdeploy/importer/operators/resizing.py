@@ -1,6 +1,7 @@
 """Resize, and Upsample as opset 9 calls it."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,7 @@ def _method(call: Call) -> ops.Resize:
         raise ModelError("it keeps the aspect ratio. Export it with the exact size instead.")
     if call.opset < 11:
         return ops.Resize(mode, "asymmetric")
-    rounding = (
+    rounding: Any = (
         call.attribute("nearest_mode", "round_prefer_floor") if mode == "nearest" else "floor"
     )
     match coordinates := call.attribute("coordinate_transformation_mode", "half_pixel"):

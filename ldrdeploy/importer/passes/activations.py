@@ -38,10 +38,10 @@ def merge_steps(draft: Draft, node: Node) -> Node | None:
     if isinstance(node.op, ops.Clip) and isinstance((first := draft.sources(node)[0]).op, ops.Clip):
         low, high = np.clip([first.op.low, first.op.high], node.op.low, node.op.high).tolist()
         return draft.add(ops.Clip(low, high), draft.sources(first), node.shape)
-    if (outer := constant_step(draft, node)) and (inner := constant_step(draft, outer[1])):
-        if inner[0] == outer[0]:
-            values = inner[2] * outer[2] if node.op == _MUL else inner[2] + outer[2]
-            return apply_step(draft, node.op, inner[1], values)
+    outer = constant_step(draft, node)
+    if outer and (inner := constant_step(draft, outer[1])) and inner[0] == outer[0]:
+        values = inner[2] * outer[2] if node.op == _MUL else inner[2] + outer[2]
+        return apply_step(draft, node.op, inner[1], values)
     return None
 
 

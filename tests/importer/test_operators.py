@@ -1,0 +1,202 @@
+"""Each case asserts the nodes that it becomes; `simplified` checks the numbers."""
+
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from ldrdeploy.errors import ModelError
+from tests.importer.building import after_stem
+
+pairs = lambda low, high: st.lists(st.integers(low, high), min_size=2, max_size=2)  # noqa: E731
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("y = Abs(x0)", "abs"),
+        ("y = Neg(x0)", "mul"),
+        ("y = Erf(x0)", "erf"),
+        ("a = Exp(x0)\n b = Sqrt(a)\n y = Log(b)", "exp sqrt log"),
+        ("a = Exp(x0)\n y = Reciprocal(a)", "exp div"),
+        ("y = LeakyRelu<alpha=0.1>(x0)", "mul max"),
+        ("y = PRelu(x0, positive_8x1x1)", "clip clip mul add"),
+        ("y = Elu<alpha=0.5>(x0)", "clip clip exp add mul add"),
+        ("y = Selu(x0)", "clip clip exp add mul add mul"),
+        ("y = Softsign(x0)", "abs add div"),
+        ("y = Softplus(x0)", "clip abs mul exp add log add"),
+        ("y = Mish(x0)", "clip abs mul exp add log add tanh mul"),
+        ("y = HardSigmoid(x0)", "mul add clip"),
+        ("y = HardSwish(x0)", "hard_swish"),
+        ("y = Sub(normal_8x1x1, x0)", "mul add"),
+        ("y = Div(x0, positive_12x10)", "mul"),
+        ("y = Max(normal_10, normal_8x1x1, x0)", "max max"),
+        ("a = Abs(x0)\n y = Mean(x0, a, x0)", "abs add add mul"),
+        ("a = Dropout(x0)\n b = Cast<to=1>(a)\n y = Identity(b)", ""),
+        ("y = GlobalMaxPool(x0)", "reduce_max"),
+        ("y = AveragePool<kernel_shape=[12, 10]>(x0)", "reduce_mean"),
+        ("y = Softmax<axis=1>(x0)", "softmax"),
+        ("y = LogSoftmax<axis=2>(x0)", "reduce_max sub exp reduce_sum log sub"),
+        (
+            "a = Flatten(x0)\n y = Gemm<alpha=2.0, beta=0.5>(a, normal_960x5, normal_5)",
+            "reshape conv",
+        ),
+        ("a = Flatten(x0)\n y = Gemm<transB=1>(normal_5x960, a)", "reshape conv"),
+        ("y = MatMul(x0, normal_10x1)", "mul reduce_sum reshape"),
+        ("y = MatMul(x0, normal_10)", "mul reduce_sum reshape"),
+        ("y = MatMul(x0, normal_10x11)", "transpose conv transpose"),
+        ("y = Concat<axis=3>(x0, normal_1x8x12x2)", "concat"),
+        ("y = DepthToSpace<blocksize=2>(x0)", "depth_to_space"),
+        ('y = DepthToSpace<blocksize=2, mode="CRD">(x0)', "depth_to_space"),
+    ],
+)
+def test_operator(body, expected):
+    assert after_stem(body) == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("body", "opset"),
+    [
+        ("y = Gelu(x0)", 20),
+        ('y = Gelu<approximate="tanh">(x0)', 20),
+        ("y = InstanceNormalization(x0, normal_8, normal2_8)", 13),
+        ("y = GroupNormalization<num_groups=2>(x0, normal_8, normal2_8)", 21),
+        ("y = LayerNormalization<axis=2>(x0, normal_12x10, normal2_12x10)", 17),
+        ("y = ReduceL2<axes=[1]>(x0)", 13),
+        ("y = ReduceL1<axes=[-1, 1], keepdims=0>(x0)", 13),
+        ("y = ReduceSumSquare(x0)", 13),
+    ],
+)
+def test_composite_operator_is_written_in_simple_ones(body, opset):
+    assert 1 < len(after_stem(body, opset=opset)) <= 14
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("y = Clip<min=0.0, max=0.5>(x0)", "clip"),
+        ("y = Slice<starts=[2, 1], ends=[-1, 99], axes=[2, 3]>(x0)", "slice"),
+        ('y = Pad<pads=[0, 0, 1, 2, 0, 0, 0, 1], mode="reflect">(x0)', "pad"),
+        ("y = Softmax<axis=2>(x0)", "reshape softmax reshape"),
+        ("a, y = Split<axis=2, split=[2, 10]>(x0)", "slice"),
+        ("y = Upsample(x0, scales)", "resize"),
+        ('y = Upsample<mode="linear">(x0, scales)', "resize"),
+    ],
+)
+def test_opset_9_takes_settings_as_attributes(body, expected):
+    assert after_stem(body, opset=9, scales=[1.0, 1, 2, 3]) == expected.split()
+
+
+@pytest.mark.parametrize("exponent", [0.5, 1.5, 2.0, 3.0, -0.5, -2.0])
+def test_powers_become_products_and_roots(exponent):
+    assert set(after_stem("a = Exp(x0)\n y = Pow(a, p)", p=exponent)[1:]) <= {"mul", "sqrt", "div"}
+
+
+@settings(max_examples=40)
+@given(
+    pairs(1, 5),
+    pairs(1, 3),
+    pairs(1, 2),
+    pairs(0, 2),
+    pairs(0, 2),
+    st.sampled_from([1, 2, 8]),
+    st.sampled_from([None, "SAME_UPPER", "SAME_LOWER", "VALID"]),
+)
+def test_convolutions(kernel, strides, dilations, before, after, groups, automatic):
+    padding = f"pads={before + after}, dilations={dilations}"
+    padding = f'auto_pad="{automatic}"' if automatic else padding
+    weight = f"normal2_16x{8 // groups}x{kernel[0]}x{kernel[1]}"
+    body = f"y = Conv<strides={strides}, group={groups}, {padding}>(x0, {weight})"
+    assert after_stem(body)[0] == "conv"
+
+
+@settings(max_examples=60)
+@given(
+    pairs(1, 5),
+    pairs(1, 3),
+    pairs(1, 2),
+    pairs(0, 2),
+    pairs(0, 2),
+    pairs(0, 1),
+    st.sampled_from([1, 2, 8]),
+    st.sampled_from([None, None, "SAME_UPPER", "SAME_LOWER"]),
+)
+def test_transposed_convolutions(
+    kernel, strides, dilations, before, after, extra, groups, automatic
+):
+    extra = np.minimum(extra, np.subtract(strides, 1)).tolist()
+    padding = f"pads={before + after}, dilations={dilations}, output_padding={extra}"
+    if automatic:
+        kernel, padding = np.maximum(kernel, strides), f'auto_pad="{automatic}"'
+    weight = f"normal2_8x{8 // groups}x{kernel[0]}x{kernel[1]}"
+    body = (
+        f"y = ConvTranspose<strides={strides}, group={groups}, {padding}>(x0, {weight}, normal_8)"
+    )
+    found = after_stem(body)
+    assert found[0] == "conv"
+    assert ("depth_to_space" in found) == (strides[0] == strides[1] > 1)
+
+
+@settings(max_examples=60)
+@given(
+    st.booleans(), pairs(2, 4), pairs(1, 3), pairs(0, 1), pairs(0, 1), st.booleans(), st.booleans()
+)
+def test_pooling(largest, kernel, strides, before, after, ceil, count_padding):
+    operator = "MaxPool<" if largest else f"AveragePool<count_include_pad={int(count_padding)}, "
+    window = f"kernel_shape={kernel}, strides={strides}, pads={before + after}"
+    body = f"a = {operator}{window}, ceil_mode={int(ceil)}>(x0)\n y = Abs(a)"
+    assert after_stem(body, opset=19)[
+        int(not largest and count_padding and any(before + after))
+    ] == ("pool_max" if largest else "pool_mean")
+
+
+@settings(max_examples=60)
+@given(
+    st.sampled_from(["nearest", "linear"]),
+    st.sampled_from(["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]),
+    st.sampled_from(["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]),
+    st.sampled_from([12, 24, 48]),
+    st.sampled_from([10, 20, 40, 16]),
+)
+def test_resizing(mode, coordinates, rounding, height, width):
+    assume((height, width) != (12, 10))
+    method = (
+        f'mode="{mode}", coordinate_transformation_mode="{coordinates}", nearest_mode="{rounding}"'
+    )
+    body = f'y = Resize<{method}>(x0, "", "", sizes)'
+    assert after_stem(body, sizes=[1, 8, height, width]) == ["resize"]
+
+
+def test_one_dimensional_layers_run_on_a_row():
+    body = """a = ReduceMean(x0, axes)
+              b = Squeeze(a, axes)
+              c = Conv<pads=[2, 1], strides=[2]>(b, normal_4x8x3)
+              d = MaxPool<kernel_shape=[2]>(c)
+              y = Relu(d)"""
+    assert after_stem(body, axes=[2]) == ["reduce_mean", "conv", "pool_max", "clip", "reshape"]
+
+
+@pytest.mark.parametrize(
+    "pads", [[0, 1, 0, 0, 0, 1, 0, 0], [0, 1, 1, 2, 0, 0, 3, 0], [0, 0, -1, 2, 0, 0, 1, -1]]
+)
+def test_padding_of_channels_and_negative_padding(pads):
+    assert "pad" in after_stem("y = Pad(x0, pads, value)", pads=pads, value=1.5)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (
+            "a = Sin(x0)\n y = Floor(a)",
+            r"no target can compile Floor \(node 'y'\), Sin \(node 'a'\)",
+        ),
+        ('y = Resize<mode="cubic">(x0, "", scales)', r"Resize \(node 'y'\).*nearest and linear"),
+        ("a = Transpose<perm=[0, 1, 3, 2]>(x0)\n y = MatMul(x0, a)", "MatMul.*attention"),
+        ("y = Cast<to=7>(x0)", "Cast.*INT64"),
+        ("y = Pow(x0, x0)", "Pow.*must be constant"),
+        ("y = Add(x0, normal_7)", "Add.*does not fit its inputs"),
+    ],
+)
+def test_what_cannot_be_compiled_is_named_with_its_node(body, message):
+    with pytest.raises(ModelError, match=message):
+        after_stem(body, scales=[1.0, 1, 2, 2])
