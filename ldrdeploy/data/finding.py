@@ -44,7 +44,7 @@ class Finder:
         parts = [part for part in fold(written).split("/") if part not in ("", ".")]
         moved = ".." in parts or "://" in written or bool(PureWindowsPath(written).anchor)
         words = _words(self._tree.name(home))
-        ranked = defaultdict(list)
+        ranked: dict[tuple[int, int], list[Path]] = defaultdict(list)
         for folder, (own_parts, own_words) in self._folders.items():
             shared = sum(takewhile(bool, map(eq, reversed(own_parts), reversed(parts))))
             depth = max(1, len(own_parts) - len(self._tree.root.parts))

@@ -11,8 +11,12 @@ import shapely
 from ldrdeploy import geometry
 from ldrdeploy.geometry import Points
 
-_TOLERANCES = (0.04, 0.02, 0.01)
-"""How far from a side its points may lie in each round, against the document's size."""
+_REACHES = (0.25, 0.06)
+"""How far from a side its points are looked for in each round, against the document's size."""
+_TOLERANCE = 0.006
+"""How far from a line the points that lie on it may be, likewise."""
+_PAIRS = np.triu_indices(12, 3)
+"""Of twelve points along a side, those far enough apart to draw a line through."""
 
 
 def fit_polygon(points: Points) -> Points | None:
@@ -31,9 +35,11 @@ def fit_sides(extent: Points, edge: Points, slack: float) -> Points | None:
     if len(corners) != 4 or not geometry.is_convex(corners):
         corners = geometry.order_by_position(cv2.boxPoints(cv2.minAreaRect(hull)))
     span = float(np.sqrt(geometry.signed_area(corners)))
-    for tolerance in _TOLERANCES:
+    for reach in _REACHES:
         sides = zip(corners, np.roll(corners, -1, 0), strict=True)
-        lines = np.array([_line(*side, edge, slack + tolerance * span) for side in sides])
+        lines = np.array(
+            [_line(*side, edge, reach * span, slack + _TOLERANCE * span) for side in sides]
+        )
         meetings = np.cross(np.roll(lines, 1, 0), lines)
         with np.errstate(all="ignore"):
             moved = meetings[:, :2] / meetings[:, 2:]
@@ -43,14 +49,23 @@ def fit_sides(extent: Points, edge: Points, slack: float) -> Points | None:
     return geometry.order_by_position(corners)
 
 
-def _line(start: Points, end: Points, edge: Points, tolerance: float) -> Points:
-    """The homogeneous line through the points near a side, or the side itself if they are few."""
+def _line(start: Points, end: Points, edge: Points, reach: float, tolerance: float) -> Points:
+    """The homogeneous line that most points near a side lie on, or the side if they are few."""
     length = np.linalg.norm(end - start)
     x, y = (end - start) / length
     along, across = ((edge - start) @ [[x, -y], [y, x]]).T
-    near = (np.abs(across) < tolerance) & (np.abs(along / length - 0.5) < 0.42)
-    if near.sum() >= 4 and np.ptp(along[near]) > length / 5:
-        line = cv2.fitLine(edge[near].astype(np.float32), cv2.DIST_HUBER, tolerance / 3, 0.01, 1e-3)
-        direction, start = line.astype(float).reshape(2, 2)
-        end = start + direction
+    # Towards its ends the search narrows, to leave out the neighbouring sides.
+    near = np.abs(across) < np.minimum(reach + tolerance, np.minimum(along, length - along))
+    order = np.flatnonzero(near)[along[near].argsort()]
+    if len(order) >= 4:
+        along, across = along[order], across[order]
+        first, second = np.linspace(0, len(order) - 1, 12).astype(int)[np.array(_PAIRS)][..., None]
+        slopes = (across[second] - across[first]) / (along[second] - along[first] + 1e-9)
+        misses = np.abs(across[first] + slopes * (along - along[first]) - across)
+        best = np.minimum(misses, tolerance).sum(1).argmin()
+        on_line = misses[best] < tolerance
+        if abs(slopes[best, 0]) < 1 and np.ptp(along[on_line]) > length / 5:
+            line = cv2.fitLine(edge[order[on_line]].astype(np.float32), cv2.DIST_L2, 0, 0, 0)
+            direction, start = line.astype(float).reshape(2, 2)
+            end = start + direction
     return np.cross([*start, 1], [*end, 1])

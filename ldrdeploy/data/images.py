@@ -39,8 +39,8 @@ def image_header(path: Path) -> tuple[Size, int]:
     """The size that `read_image` will give, and the EXIF orientation, without decoding."""
     with open_image(path) as image:
         # The PNG reader's own getexif decodes the pixels, to look for EXIF behind them.
-        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-        orientation = orientation if orientation in range(1, 9) else 1
+        tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+        orientation = int(tag) if tag in range(1, 9) else 1
         # Pillow turns a TIFF's size itself.
         sideways = orientation > 4 and image.format != "TIFF"
         return (image.height, image.width) if sideways else image.size, orientation

@@ -28,7 +28,8 @@ def read_mask(path: Path) -> Mask:
             if not image.convert("RGB").getbbox() and alpha.getextrema() == (0, 255):
                 image = alpha
         grey = image.mode != "P" and len(image.getbands()) == 1
-        levels = np.asarray(image) if grey else np.maximum.reduce(image.convert("RGB").split())
+        bands = [image] if grey else image.convert("RGB").split()
+        levels = np.maximum.reduce([np.asarray(band) for band in bands])
     # Soft edges and JPEG's ringing are not the document, but class 1 beside class 2 is.
     top = levels.max()
     return levels > (top / 2 if top > 100 or lossy or levels.dtype.kind == "f" else 0)
@@ -64,7 +65,7 @@ def fit_mask(mask: NDArray[np.floating] | Mask, least_area: float = 0.002) -> Po
     largest = max(contours, key=cv2.contourArea, default=None)
     if largest is None or cv2.contourArea(largest) < least_area * mask.size:
         return None
-    pixels = largest.reshape(-1, 2)
+    pixels = largest.reshape(-1, 2).astype(int)
     extent = (pixels[:, None] + geometry.UNIT_SQUARE).reshape(-1, 2)
     corners = fit_sides(extent, _crossings(mask, pixels), slack=1.0)
     return None if corners is None else corners / mask.shape[::-1]

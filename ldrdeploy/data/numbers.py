@@ -13,7 +13,8 @@ from ldrdeploy.geometry import Points, Size
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d?[.,]\d{3}")
 """No image is 100,000 pixels wide, so 123,456 can only be a decimal."""
 _NUMBER = re.compile(
-    r"""(?P<whole> [-+]? (?: \d{1,3} (?P<group> [ '\u2019] | ,(?=...\.) | \.(?=...,) ) \d{3} | \d* ))
+    r"""(?P<whole> [-+]?
+            (?: \d{1,3} (?P<group> [ '\u2019] | ,(?=...\.) | \.(?=...,) ) \d{3} | \d* ))
         (?: (?P<mark> [.,]) (?P<part> \d*) )?
         (?P<power> e [-+]? \d+)?""",
     re.IGNORECASE | re.VERBOSE,

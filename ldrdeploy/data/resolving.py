@@ -1,5 +1,6 @@
 """Joining labels to their images. What is in doubt is noted, and what is wrong is refused."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -110,7 +111,7 @@ class _Resolver:
             frame,
             corners=corners,
             class_index=label.class_index,
-            class_name=shape.name.strip(),
+            class_name=unicodedata.normalize("NFKC", shape.name).strip(),
             mask=label.mask,
             outline=points if len(points) > 4 and len(np.unique(points, axis=0)) > 4 else None,
         )

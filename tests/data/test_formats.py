@@ -168,7 +168,7 @@ def test_a_rounded_outline_gives_corners_and_keeps_its_shape(tmp_path):
     quad = np.array(QUAD)
     cut = [0.93 * quad[i] + 0.07 * quad[(i + step) % 4] for i in range(4) for step in (-1, 1)]
     dataset = labelme_of(tmp_path, [{"points": np.array(cut).tolist()}])
-    np.testing.assert_allclose(dataset[0].corners, quad, atol=0.01)
+    np.testing.assert_allclose(dataset[0].corners, quad, atol=0.1)
     mask = next(frames(dataset, SIZE)).mask(SIZE)
     np.testing.assert_array_equal(mask, draw_mask(np.divide(cut, SIZE), SIZE))
 

@@ -18,7 +18,7 @@ def read(source: Source) -> list[Label] | None:
     if len(images) < len(content["images"]):
         raise DataError(f"{source.name} gives two images the same id.")
     categories = {str(category["id"]): category for category in content.get("categories") or ()}
-    shapes = defaultdict(list)
+    shapes: dict[str, list[Shape]] = defaultdict(list)
     for index, annotation in enumerate(content["annotations"]):
         origin = f"{source.name}, annotation {annotation.get('id', index)}"
         image = str(annotation["image_id"])

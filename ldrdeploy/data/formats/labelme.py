@@ -2,21 +2,22 @@
 
 import numpy as np
 
-from ldrdeploy.data.labels import Label, Shape, keypoints
+from ldrdeploy.data.labels import Label, Shape, keypoints, plain
 from ldrdeploy.data.numbers import ungrouped
 from ldrdeploy.data.source import Source
 
-_OUTLINES = ("polygon", "linestrip", "points", "rotation", "oriented_rectangle")
+_OUTLINES = ("polygon", "linestrip", "points", "rotation", "orientedrectangle")
 
 
 def read(source: Source) -> list[Label] | None:
     content, origin = source.json, source.name
     if "shapes" not in content or not content.keys() & {"imagepath", "imagewidth"}:
         return None
-    shapes, dots = [], []
+    shapes: list[Shape] = []
+    dots: list[Shape] = []
     for entry in content["shapes"]:
         points = ungrouped.points([value for x, y in entry["points"] for value in (x, y)], origin)
-        kind = (entry.get("shape_type") or "polygon").lower()
+        kind = plain(entry.get("shape_type") or "polygon")
         shape = Shape(points, str(entry.get("label") or ""), box=kind not in _OUTLINES)
         (dots if kind == "point" else shapes).append(shape)
     if len(dots) == 4 or (dots and all(shape.box for shape in shapes)):
