@@ -36,6 +36,8 @@ def write_llvm(
     text = tvm.get_global_func("target.build.llvm")(module, target).inspect_source("ll")
     # LLVM drops debug information of an unknown version, and with it TVM's paths.
     text = _DEBUG_VERSION.sub('"Debug Info Version", i32 0', _CONSTRUCTORS.sub("", text))
+    # There is no C library to call for a loop that copies or fills.
+    text = text.replace('"target-features"', '"no-builtins" "target-features"')
     path.write_text(text, encoding="utf-8")
     return path
 

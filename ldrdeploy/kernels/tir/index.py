@@ -53,7 +53,7 @@ class Index:
         if all(factor % by == 0 for _, factor in self.terms):
             terms = tuple((value, factor // by) for value, factor in self.terms)
             return Index(self.constant // by, terms)
-        return Index.of(self.value(self.terms[0][0].builder).cast("uint32") / by)
+        return Index.of(self._unsigned(self.terms[0][0].builder) / by)
 
     def __mod__(self, by: int) -> Index:
         return self - self // by * by
@@ -74,13 +74,16 @@ class Index:
 
     def within(self, builder: Builder, size: int) -> Value:
         """Whether this index lies in [0, size)."""
-        return self.value(builder).cast("uint32") < size
+        return self._unsigned(builder) < size
 
     def value(self, builder: Builder) -> Value:
         products = [value * factor if factor != 1 else value for value, factor in self.terms]
         if self.constant or not products:
             products.append(builder.constant(self.constant, builder.index_type))
         return sum(products[1:], products[0])
+
+    def _unsigned(self, builder: Builder) -> Value:
+        return self.value(builder).cast("int32").view("uint32")
 
     def _extreme(self, other: Index, smaller: bool) -> Index:
         difference = self - other

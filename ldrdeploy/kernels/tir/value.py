@@ -142,14 +142,21 @@ class Value:
         return self._binary(tirx.RShift, other)
 
     def __lt__(self, other: Value | float) -> Value:
-        return self._binary(tirx.LT, other, "bool")
+        # Not bound, as TVM's analysis of bindings fails on vectors of conditions.
+        right = self.like(other)
+        return self.builder.inline(
+            ("<", self, right),
+            lambda: tirx.LT(self.expression, right.expression),
+            "bool",
+            self.lanes,
+        )
 
-    def _binary(self, node: Callable[..., Any], other: Value | float, dtype: str = "") -> Value:
+    def _binary(self, node: Callable[..., Any], other: Value | float) -> Value:
         right = self.like(other)
         return self.builder.once(
             (node, self, right),
             lambda: node(self.expression, right.expression),
-            dtype or self.dtype,
+            self.dtype,
             self.lanes,
         )
 
