@@ -1,23 +1,17 @@
 """The text that ships with a library or is compiled into it, under the names that the user chose.
 
-It is all written for the default names, so that it reads and compiles as it stands.
+It is all written for the default names, so that it reads as it will for most users.
 """
 
 import re
 from pathlib import Path
-from typing import Any
-
-import jinja2
 
 from ldrdeploy.graph import Graph
 from ldrdeploy.resources import TARGET_SOURCES
 from ldrdeploy.targets.contract import Packaging
+from ldrdeploy.targets.templates import fill
 
-_TEMPLATES = jinja2.Environment(
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    keep_trailing_newline=True,
-)
+HEADER = "native/ldrnet.h.jinja"
 
 
 def renamed(text: str, packaging: Packaging) -> str:
@@ -26,24 +20,17 @@ def renamed(text: str, packaging: Packaging) -> str:
     return re.sub("|".join(map(re.escape, changes)), lambda found: changes[found[0]], text)
 
 
-def render(source: str, graph: Graph, packaging: Packaging) -> str:
-    """A file below targets/, filled in for this model and renamed."""
-    mask = graph.outputs.get("mask")
-    context: dict[str, Any] = {
-        "image": graph.input.shape,
-        "mask": mask and graph[mask].shape,
-        "class_heads": graph.class_heads,
-        "version": packaging.version,
-    }
-    template = renamed((TARGET_SOURCES / source).read_text(encoding="utf-8"), packaging)
-    return _TEMPLATES.from_string(template).render(context)
+def render(source: str, graph: Graph, packaging: Packaging, **facts: object) -> str:
+    """A file below targets/, renamed, and filled in for this model if it is a template."""
+    text = renamed((TARGET_SOURCES / source).read_text("utf-8"), packaging)
+    return fill(text, graph, packaging, **facts) if source.endswith(".jinja") else text
 
 
-def write(source: str, graph: Graph, packaging: Packaging, folder: Path) -> Path:
+def write(source: str, graph: Graph, packaging: Packaging, folder: Path, **facts: object) -> Path:
     """`render` it into `folder`."""
     path = folder / renamed(Path(source).name.removesuffix(".jinja"), packaging)
     folder.mkdir(parents=True, exist_ok=True)
-    path.write_text(render(source, graph, packaging), encoding="utf-8")
+    path.write_text(render(source, graph, packaging, **facts), "utf-8")
     return path
 
 

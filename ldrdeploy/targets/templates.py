@@ -9,16 +9,20 @@ from ldrdeploy.resources import TARGET_SOURCES
 from ldrdeploy.targets.contract import Packaging
 
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(TARGET_SOURCES),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    keep_trailing_newline=True,
+    undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
 )
 
 
 def render(template: str, path: Path, graph: Graph, packaging: Packaging, **facts: object) -> None:
-    """Write `path` from a template below targets/, which sees the model's facts and `facts`."""
-    text = _TEMPLATES.get_template(template).render(
+    """Write `path` from a template below targets/."""
+    text = fill((TARGET_SOURCES / template).read_text("utf-8"), graph, packaging, **facts)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, "utf-8")
+
+
+def fill(template: str, graph: Graph, packaging: Packaging, **facts: object) -> str:
+    """Fill in a template's text, which sees the model's facts and `facts`."""
+    return _TEMPLATES.from_string(template).render(
         **vars(packaging),
         prefix=packaging.name.lower(),
         width=graph.input.shape.width,
@@ -27,5 +31,3 @@ def render(template: str, path: Path, graph: Graph, packaging: Packaging, **fact
         mask=graph[graph.outputs["mask"]].shape if "mask" in graph.outputs else None,
         **facts,
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, "utf-8")

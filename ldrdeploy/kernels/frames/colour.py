@@ -1,0 +1,59 @@
+"""A line of Y, U and V to interleaved RGB, in whole vectors. In C it is
+
+    void convert(const uint8_t *y, const uint8_t *u, const uint8_t *v, uint8_t *rgb,
+                 const int16_t *matrix, int32_t pixels);
+
+Converting after resizing does the work once for each pixel of the model, not of the frame.
+"""
+
+from typing import Any
+
+from ldrdeploy.kernels.frames.picking import halves
+from ldrdeploy.kernels.isa import InstructionSet
+from ldrdeploy.kernels.tir import Builder, shuffle
+
+_BITS = 5
+"""Of the fractions that sums keep: the most that leave int16 room for a bright, saturated blue."""
+_YUV = {
+    "YUV_FULL": (0.299, 0.114, False),
+    "YUV_VIDEO": (0.299, 0.114, True),
+    "YUV_709_FULL": (0.2126, 0.0722, False),
+    "YUV_709_VIDEO": (0.2126, 0.0722, True),
+}
+
+
+def matrices() -> dict[str, list[int]]:
+    """For each format: Y of black, the gain of Y, then V to R, U to G, V to G and U to B."""
+    return {name: _matrix(*definition) for name, definition in _YUV.items()}
+
+
+def convert(builder: Builder, isa: InstructionSet, paired: bool) -> Any:
+    """Where chroma is `paired`, the line at `u` holds U and V by turns."""
+    ys, us, vs = map(builder.pointer_parameter, "yuv")
+    rgb, matrix = builder.pointer_parameter("rgb", True), builder.pointer_parameter("matrix")
+    pixels, lanes = builder.integer_parameter("pixels"), isa.vector_bytes // 2
+    black, gain, v_red, u_green, v_green, u_blue = (
+        (matrix + 2 * number).load("int16").broadcast(lanes) for number in range(6)
+    )
+    for x in builder.loop(0, pixels, lanes):
+        y, u, v = ((line + x).load("uint8", lanes).cast("int16") for line in (ys, us, vs))
+        if paired:
+            u, v = halves((us + x * 2).load("uint8", 2 * lanes))
+        u, v = (u - 128) << 8, (v - 128) << 8
+        grey = isa.scale16((y - black) << 7, gain) + (1 << _BITS - 1)
+        tints = (
+            isa.scale16(v, v_red),
+            isa.scale16(u, u_green) + isa.scale16(v, v_green),
+            isa.scale16(u, u_blue),
+        )
+        planes = [(grey + tint >> _BITS).clip(0, 255).cast("uint8") for tint in tints]
+        (rgb + x * 3).store(shuffle(planes, [at % 3 * lanes + at // 3 for at in range(3 * lanes)]))
+    return builder.function()
+
+
+def _matrix(red: float, blue: float, video: bool) -> list[int]:
+    black, luma, chroma = (16, 255 / 219, 255 / 224) if video else (0, 1.0, 1.0)
+    v_red, u_blue, green = 2 * (1 - red), 2 * (1 - blue), 1 - red - blue
+    tints = v_red, -u_blue * blue / green, -v_red * red / green, u_blue
+    gains = [luma * 2 ** (8 + _BITS), *(tint * chroma * 2 ** (7 + _BITS) for tint in tints)]
+    return [black, *map(round, gains)]

@@ -1,0 +1,44 @@
+"""The object code of the frame entry points: generated kernels, and the C that plans for them."""
+
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ldrdeploy.graph import Graph
+from ldrdeploy.kernels.frames import PICKERS, Picker, frame_functions
+from ldrdeploy.kernels.frames.colour import matrices
+from ldrdeploy.kernels.isa import Architecture
+from ldrdeploy.native import sources, toolchain
+from ldrdeploy.native.objects import compile_llvm, write_llvm
+from ldrdeploy.targets.contract import Packaging
+
+
+def frame_objects(
+    graph: Graph, packaging: Packaging, architecture: Architecture, folder: Path
+) -> list[Path]:
+    """Write them into `folder`, with the public header beside them."""
+    pickers = {isa.name: PICKERS[isa.name] for isa in architecture.instruction_sets}
+    objects, symbols = [], {}
+    for picker in dict.fromkeys(pickers.values()):
+        symbols[picker], code = _kernels(picker, architecture)
+        objects.append(folder / f"frames_{picker.isa.name}.o")
+        objects[-1].write_bytes(code)
+
+    tables = {"pickers": pickers, "symbols": symbols, "matrices": matrices()}
+    sources.write("native/frame_kernels.h.jinja", graph, packaging, folder, **tables)
+    for source in (sources.HEADER, "native/sampling.h", "native/planes.h"):
+        sources.write(source, graph, packaging, folder)
+    glue = sources.write("native/frames.c", graph, packaging, folder)
+    return [
+        *objects,
+        toolchain.compile_c(Path(glue.name), architecture.triple, folder / "frames.o"),
+    ]
+
+
+@cache
+def _kernels(picker: Picker, architecture: Architecture) -> tuple[list[str], bytes]:
+    """They are the same for every model."""
+    functions = frame_functions(picker, architecture.index_type)
+    with TemporaryDirectory() as folder:
+        source = write_llvm(functions, architecture, picker.isa, Path(folder, "frames.ll"))
+        return list(functions), compile_llvm(source, architecture).read_bytes()

@@ -1,0 +1,66 @@
+"""What the targets that ship our own kernels have in common."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from ldrdeploy.graph import Graph
+from ldrdeploy.native.loader import HOST_MACHINE
+from ldrdeploy.quantize.constraints import Constraints
+from ldrdeploy.targets.contract import Packaging, Runner
+
+if TYPE_CHECKING:
+    from ldrdeploy.native.library import System
+    from ldrdeploy.native.model import CompiledModel
+
+Folders = Mapping[str, str]
+"""The folder of each architecture's library, by the architecture's name."""
+
+
+def variants(packaging: Packaging) -> Mapping[str, Constraints]:
+    return {"int8": Constraints(own_arithmetic=True)}
+
+
+def unsupported(graph: Graph) -> list[str]:
+    """Every operator of the canonical graph has a kernel."""
+    return []
+
+
+def library_path(folder: Path, packaging: Packaging, abi: str) -> Path:
+    return folder / abi / f"lib{packaging.name.lower()}.so"
+
+
+def build_libraries(
+    graph: Graph, packaging: Packaging, folder: Path, system: "System", abis: Folders
+) -> None:
+    """Write the header, and a library for each of `abis`."""
+    from ldrdeploy.native import sources
+    from ldrdeploy.native.frames import frame_objects
+    from ldrdeploy.native.library import link_library
+
+    sources.write(sources.HEADER, graph, packaging, folder)
+    for architecture, abi in abis.items():
+        output = library_path(folder, packaging, abi)
+        output.parent.mkdir()
+        model = _compiled(graph, architecture)
+        with TemporaryDirectory() as name:
+            extras = frame_objects(graph, packaging, model.program.architecture, Path(name))
+            link_library(model, packaging.name.lower(), system, output, extras)
+
+
+def load_library(folder: Path, packaging: Packaging, abis: Folders) -> Runner:
+    from ldrdeploy.native.camera import FrameRunner
+
+    path = library_path(folder, packaging, abis[HOST_MACHINE])
+    return FrameRunner(path, packaging.name.lower())
+
+
+@lru_cache(maxsize=3)
+def _compiled(graph: Graph, architecture: str) -> "CompiledModel":
+    """Android and Linux share their object code."""
+    from ldrdeploy.kernels.isa import ARCHITECTURES
+    from ldrdeploy.native.model import compile_model
+
+    return compile_model(graph, ARCHITECTURES[architecture])
