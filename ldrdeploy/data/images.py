@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pi_heif
 from numpy.typing import NDArray
@@ -22,6 +23,9 @@ IMAGE_SUFFIXES = frozenset(
 )
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
 
+# EXIF orientations, by what makes them upright: swapping the axes, then reversing x, or y.
+_TRANSPOSED, _MIRRORED, _FLIPPED = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
+
 pi_heif.register_heif_opener()
 # Pillow warns above its limit, and refuses above twice that.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
@@ -29,8 +33,10 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def read_image(path: Path) -> NDArray[np.uint8]:
-    """The (height, width, 3) pixels that a viewer shows."""
+    """The (height, width, 3) pixels that a viewer shows, which need not be contiguous."""
     with open_image(path) as image:
+        if image.format in ("JPEG", "MPO") and image.mode == "RGB":
+            return _turned(_decode_jpeg(path), _orientation(image))
         ImageOps.exif_transpose(image, in_place=True)
         return as_rgb(image)
 
@@ -38,18 +44,16 @@ def read_image(path: Path) -> NDArray[np.uint8]:
 def image_header(path: Path) -> tuple[Size, int]:
     """The size that `read_image` will give, and the EXIF orientation, without decoding."""
     with open_image(path) as image:
-        # The PNG reader's own getexif decodes the pixels, to look for EXIF behind them.
-        tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
-        orientation = int(tag) if tag in range(1, 9) else 1
+        orientation = _orientation(image)
         # Pillow turns a TIFF's size itself.
-        sideways = orientation > 4 and image.format != "TIFF"
+        sideways = orientation in _TRANSPOSED and image.format != "TIFF"
         return (image.height, image.width) if sideways else image.size, orientation
 
 
 def stored_to_upright(fractions: Points, orientation: int) -> Points:
     """Move points as an EXIF orientation moves the pixels."""
-    points = fractions[:, ::-1] if orientation > 4 else fractions
-    return np.where((orientation in (2, 3, 6, 7), orientation in (3, 4, 7, 8)), 1 - points, points)
+    points = fractions[:, ::-1] if orientation in _TRANSPOSED else fractions
+    return np.where((orientation in _MIRRORED, orientation in _FLIPPED), 1 - points, points)
 
 
 def over_pixel_limit(path: Path) -> DataError:
@@ -80,3 +84,23 @@ def as_rgb(image: Image.Image) -> NDArray[np.uint8]:
         paper = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(paper, image.convert("RGBA"))
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _orientation(image: Image.Image) -> int:
+    # The PNG reader's own getexif decodes the pixels, to look for EXIF behind them.
+    tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+    return int(tag) if tag in range(1, 9) else 1
+
+
+def _decode_jpeg(path: Path) -> NDArray[np.uint8]:
+    """The same pixels as Pillow's, without two copies that hold the interpreter's lock."""
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    rgb = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+    if rgb is None:
+        raise DataError(f"{path} cannot be read: it is cut off, or damaged.")
+    return np.asarray(rgb, np.uint8)
+
+
+def _turned(stored: NDArray[np.uint8], orientation: int) -> NDArray[np.uint8]:
+    pixels = stored.swapaxes(0, 1) if orientation in _TRANSPOSED else stored
+    return pixels[:: -1 if orientation in _FLIPPED else 1, :: -1 if orientation in _MIRRORED else 1]

@@ -6,11 +6,11 @@ lanes. On the upright image, rows are blended first and rounded to bytes, and th
     blend(a, b, weight) = (a * (128 - weight) + b * weight + 64) >> 7
 """
 
-from functools import lru_cache
 from typing import Literal, NamedTuple, get_args
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -62,18 +62,28 @@ def resize(rgb: NDArray[np.uint8], size: Size, method: str = "bilinear") -> NDAr
 
 def _bilinear(image: NDArray[np.uint8], size: Size) -> NDArray[np.uint8]:
     width, height = size
-    rows, columns = taps(image.shape[0], height), _byte_taps(image.shape[1], width, image.shape[2])
-    above, below = (image[side].reshape(height, -1) for side in (rows.first, rows.second))
-    left, right = (
-        blend(above.take(side, 1), below.take(side, 1), rows.weight[:, None])
-        for side in (columns.first, columns.second)
-    )
-    return blend(left, right, columns.weight).reshape(height, width, -1)
+    rows, columns = taps(image.shape[0], height), taps(image.shape[1], width)
+    pixels = _gather(image, np.concatenate(rows[:2]), np.concatenate(columns[:2]))
+    above, below = pixels.reshape(2, height, -1)
+    left, right = np.split(blend(above, below, rows.weight[:, None]), 2, 1)
+    return blend(left, right, columns.weight.repeat(image.shape[2])).reshape(height, width, -1)
 
 
-@lru_cache(maxsize=16)
-def _byte_taps(source: int, target: int, channels: int) -> Taps:
-    """`taps` for a row of interleaved channels."""
-    first, second, weight = taps(source, target)
-    offsets = [(side[:, None] * channels + np.arange(channels)).ravel() for side in (first, second)]
-    return Taps(offsets[0], offsets[1], weight.repeat(channels))
+def _gather(
+    image: NDArray[np.uint8], rows: NDArray[np.int64], columns: NDArray[np.int64]
+) -> NDArray[np.uint8]:
+    """The pixels at `rows` by `columns`.
+
+    Numpy copies a view that is turned, or has its channels reversed or cut, a byte at a time. So
+    the rows are copied whole as they lie in memory, and the bytes are picked from those.
+    """
+    (height, width, channels), (down, across, deep) = image.shape, image.strides
+    if abs(down) < abs(across):
+        return np.asarray(cv2.transpose(_gather(image.swapaxes(0, 1), columns, rows)), np.uint8)
+    if abs(deep) > 1:
+        return image[rows[:, None], columns]
+    offsets = np.arange(width)[:, None] * across + np.arange(channels) * deep
+    lowest = image[:, :: -1 if across < 0 else 1, :: deep or 1]
+    lines = as_strided(lowest, (height, np.ptp(offsets) + 1), (down, 1), writeable=False)
+    picked = lines[rows].take(offsets[columns].ravel() - offsets.min(), 1)
+    return picked.reshape(len(rows), len(columns), channels)

@@ -55,7 +55,7 @@ def frames(dataset: Dataset, size: Size | None, resize: str = "bilinear") -> Ite
 
     def load(sample: Sample) -> Frame:
         rgb = decoder.read(sample)
-        return Frame(sample, resize_image(rgb, size, resize) if size else rgb)
+        return Frame(sample, resize_image(rgb, size, resize) if size else np.ascontiguousarray(rgb))
 
     # One thread takes the frames of videos in turn; the codec brings its own threads.
     with ThreadPoolExecutor(workers) as images, ThreadPoolExecutor(1) as videos:
@@ -76,7 +76,7 @@ def read_ahead(started: Iterable[Future[Result]], count: int) -> Iterator[Result
 
 def read_frame(sample: Sample) -> NDArray[np.uint8]:
     """One frame at its full size."""
-    return _Decoder().read(sample)
+    return np.ascontiguousarray(_Decoder().read(sample))
 
 
 def worker_count(sizes: Iterable[Size]) -> int:

@@ -40,6 +40,13 @@ def test_exif_orientation(tmp_path, suffix, orientation):
     assert image_header(path)[0] == (96, 64)
 
 
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}])
+def test_a_jpeg_has_the_pixels_that_pillow_gives(tmp_path, options):
+    noise = np.random.default_rng(0).integers(0, 256, (37, 51, 3), np.uint8)
+    Image.fromarray(noise).save(path := tmp_path / "a.jpg", **options)
+    np.testing.assert_array_equal(read_image(path), Image.open(path))
+
+
 def test_heic_as_a_phone_turns_it():
     path = Path(__file__).with_name("turned.heic")
     assert_upright(read_image(path))

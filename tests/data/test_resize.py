@@ -29,13 +29,25 @@ def test_it_is_half_pixel_bilinear_to_within_its_rounding(width, height, new_wid
     assert np.abs(resize(image, size) - exact).max() <= 3
 
 
+@pytest.mark.parametrize("turns", range(4))
 @pytest.mark.parametrize("method", METHODS)
-def test_every_method_takes_any_view_and_keeps_an_image_of_the_right_size(method):
-    view = np.rot90(noise(40, 30))[..., ::-1]
-    np.testing.assert_array_equal(resize(view, (30, 40), method), view)
+def test_every_method_takes_any_view_and_keeps_an_image_of_the_right_size(method, turns):
+    view = np.rot90(noise(40, 30), turns)[..., ::-1]
+    np.testing.assert_array_equal(resize(view, view.shape[1::-1], method), view)
     small = resize(view, (7, 9), method)
     assert small.flags.c_contiguous
     np.testing.assert_array_equal(small, resize(view.copy(), (7, 9), method))
+
+
+steps = st.sampled_from([1, -1, 2, -3])
+
+
+@given(st.permutations(range(3)), steps, steps, steps, st.booleans(), sides)
+def test_any_layout_in_memory_gives_the_same(axes, down, across, deep, grey, side):
+    stored = np.random.default_rng(0).integers(0, 256, (13, 14, 15), np.uint8)
+    view = stored.transpose(axes)[::down, ::across, ::deep][..., :3]
+    view = np.broadcast_to(view[..., :1], view.shape) if grey else view
+    np.testing.assert_array_equal(resize(view, (side, 5)), resize(view.copy(), (side, 5)))
 
 
 def test_an_unknown_method_lists_the_others():
