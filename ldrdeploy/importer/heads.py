@@ -8,21 +8,24 @@ import numpy as np
 
 from ldrdeploy.errors import ModelError
 from ldrdeploy.importer.options import Head
+from ldrdeploy.importer.outline import are_coordinates, is_page, on_outline
 from ldrdeploy.importer.views import Array
 
 _CORNERS = Head("corners", 8)
 _AUTHORS_BORDERS = 192
 _BORDER_STEP = 8
 """One more point on each edge is eight more values."""
-_OUTLINE_TOLERANCE = 0.08
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Part:
     """An output, or a piece that a Concat joins into one, as (probes, channels, height, width)."""
 
     values: Array
-    is_probability: bool
+
+    @property
+    def is_softmax(self) -> bool:
+        return bool(self.values.min() >= 0 and np.allclose(self.values.sum(axis=1), 1, atol=1e-4))
 
     @property
     def width(self) -> int:
@@ -44,8 +47,8 @@ def recognise(parts: Sequence[Part]) -> list[Head]:
         return _mask_heads(parts)
     leader = _corner_part(parts)
     corners = leader.vectors[:, :8]
-    pieces = {id(part): part.vectors[:, 8:] if part is leader else part.vectors for part in vectors}
-    borders = {key: _border_width(parts, corners, values) for key, values in pieces.items()}
+    pieces = {part: part.vectors[:, 8:] if part is leader else part.vectors for part in vectors}
+    borders = {part: _border_width(corners, values) for part, values in pieces.items()}
     if not any(borders.values()):
         borders |= _borders_by_width(parts, leader, pieces)
 
@@ -55,8 +58,8 @@ def recognise(parts: Sequence[Part]) -> list[Head]:
             heads.append(Head("skip", part.width))
             continue
         heads += [_CORNERS] * (part is leader)
-        border = borders[id(part)]
-        heads += [Head("borders", border), Head("class", pieces[id(part)].shape[1] - border)]
+        border = borders[part]
+        heads += [Head("borders", border), Head("class", pieces[part].shape[1] - border)]
     return [head for head in heads if head.width]
 
 
@@ -77,76 +80,64 @@ def _corner_part(parts: Sequence[Part]) -> Part:
         raise ModelError(
             f"its outputs ({_widths(parts)}) hold neither the 8 values of four corners nor a mask."
         )
-    exact = [part for part in wide if part.width == 8]
-    likely = [part for part in exact or wide if _is_page(part.vectors[:, :8])]
-    if len(exact) == 1 and not likely:
-        likely = [part for part in wide if _is_page(part.vectors[:, :8])]
+    exact = [part for part in wide if part.width == 8 and not part.is_softmax]
+    pages = [part for part in wide if is_page(part.vectors[:, :8])]
+    likely = [part for part in pages if part in exact] or pages
     # The midpoints of a page's edges make a page too, but the corners do not lie on its outline.
     candidates = [
         part
         for part in likely or exact or wide
         if not any(
-            other is not part and _on_outline(other.vectors[:, :8], part.vectors[:, :8]).all()
+            other is not part and on_outline(other.vectors[:, :8], part.vectors[:, :8]).all()
             for other in likely
         )
     ]
     if len(candidates) != 1:
         _ambiguous(parts, "which values are the corners")
     (leader,) = candidates
-    if not likely and any(_is_page(leader.vectors[:, n : n + 8]) for n in range(leader.width - 7)):
+    if not likely and any(is_page(leader.vectors[:, n : n + 8]) for n in range(leader.width - 7)):
         _ambiguous(parts, "where the corners begin")
     return leader
 
 
-def _border_width(parts: Sequence[Part], corners: Array, values: Array) -> int:
-    """How many of the first values are points on the document's outline."""
+def _border_width(corners: Array, values: Array) -> int:
+    """How many of the first values are points on the document's outline, if that is clear."""
     whole = values.shape[1] // _BORDER_STEP * _BORDER_STEP
-    if not whole or not _is_page(corners):
+    if not whole or not is_page(corners):
         return 0
-    near = _on_outline(corners, values[:, :whole]).reshape(-1, 4)
-    count = int(np.argmin([*(near.sum(axis=1) >= 3), False]))
-    if 0 < count < len(near) and near[count:].mean() > 0.5:
-        _ambiguous(parts, "where the border points end")
-    return count * _BORDER_STEP
+    near = on_outline(corners, values[:, :whole]).reshape(-1, 4).sum(axis=1) >= 3
+    width = int(np.argmin([*near, False])) * _BORDER_STEP
+    trails_off = width < whole and are_coordinates(values[:, width : width + _BORDER_STEP])
+    return 0 if trails_off else width
 
 
 def _borders_by_width(
-    parts: Sequence[Part], leader: Part, pieces: dict[int, Array]
-) -> dict[int, int]:
+    parts: Sequence[Part], leader: Part, pieces: dict[Part, Array]
+) -> dict[Part, int]:
     """The border head of a model whose values do not show one, as untrained weights do not."""
-    widths = {key: values.shape[1] for key, values in pieces.items() if values.shape[1]}
-    for key, width in widths.items():
+    widths = {part: values.shape[1] for part, values in pieces.items() if values.shape[1]}
+    for part, width in widths.items():
         if 0 <= width - _AUTHORS_BORDERS < _BORDER_STEP:
-            return {key: _AUTHORS_BORDERS}
-    classes = {id(part) for part in parts if part.is_probability and part is not leader}
-    doubtful = [
-        key
-        for key, width in widths.items()
-        if key not in classes
-        and (width % _BORDER_STEP == 0 or (key == id(leader) and width > _BORDER_STEP))
+            return {part: _AUTHORS_BORDERS}
+    like_points = [
+        part
+        for part, width in widths.items()
+        if width >= _BORDER_STEP and are_coordinates(pieces[part][:, :_BORDER_STEP])
     ]
-    if not doubtful or (len(widths) == 1 and leader.width == 8 and _is_page(leader.vectors)):
+    doubtful = [
+        part
+        for part, width in widths.items()
+        if not part.is_softmax
+        and width >= _BORDER_STEP
+        and (width % _BORDER_STEP == 0 or part is leader or part in like_points)
+    ]
+    trained = is_page(leader.vectors[:, :8])
+    if not doubtful or (trained and len(widths) == 1 and not like_points):
         return {}
+    (part, *others), three_heads = doubtful, len(widths) == 2 and leader.width == 8
+    if three_heads and not (trained or others or part.width % _BORDER_STEP) and part in like_points:
+        return {part: part.width}
     _ambiguous(parts, "which values are border points and which are classes")
-
-
-def _is_page(corners: Array) -> bool:
-    """Whether most probes gave four points near the image that enclose some of it."""
-    points = corners.reshape(-1, 4, 2)
-    near = (np.abs(points - 0.5) < 0.8).all(axis=(1, 2))
-    offsets = points - points.mean(axis=1, keepdims=True)
-    thickness = np.linalg.svd(offsets, compute_uv=False)[:, 1]
-    return bool(np.mean(near & (thickness > 0.15)) > 0.5)
-
-
-def _on_outline(corners: Array, values: Array) -> Array:
-    """For each (x, y) in `values`, whether it usually lies on an edge between two corners."""
-    starts = corners.reshape(-1, 1, 4, 2)
-    edges = np.roll(starts, -1, axis=2) - starts
-    offsets = values.reshape(len(values), -1, 1, 2) - starts
-    along = (offsets * edges).sum(-1) / np.maximum((edges**2).sum(-1), 1e-12)
-    distances = np.linalg.norm(offsets - along.clip(0, 1)[..., None] * edges, axis=-1).min(-1)
-    return np.median(distances, axis=0) < _OUTLINE_TOLERANCE
 
 
 def check_stated(heads: Sequence[Head], parts: Sequence[Part]) -> None:

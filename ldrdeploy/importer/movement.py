@@ -9,6 +9,7 @@ from ldrdeploy.graph import Node, Shape, ops, reference, sampling
 from ldrdeploy.importer.channels import Indices, even_step, select
 from ldrdeploy.importer.draft import Draft
 
+_MAX_SELECTION_WEIGHTS = 2**22
 _NEAREST = [
     ops.Resize("nearest", coordinates, rounding)
     for coordinates in ("asymmetric", "half_pixel", "align_corners")
@@ -59,6 +60,8 @@ def _axis_by_axis(draft: Draft, node: Node, table: Indices) -> Node | None:
     if tuple(len(picks[axis]) for axis in order) != table.shape:
         return None
     if not np.array_equal(np.ravel_multi_index(np.ix_(*picks), node.shape).transpose(order), table):
+        return None
+    if not even_step(picks[0]) and len(picks[0]) * node.shape.channels > _MAX_SELECTION_WEIGHTS:
         return None
     node = _pick_positions(draft, select(draft, node, picks[0]), picks[1], picks[2])
     return _transpose(draft, node, order)

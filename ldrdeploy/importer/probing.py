@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from ldrdeploy.errors import ModelError
 from ldrdeploy.graph import Graph
 from ldrdeploy.graph.export import FloatRunner, open_session
-from ldrdeploy.importer.source import Source, first_line
+from ldrdeploy.importer.reading import first_line
+from ldrdeploy.importer.source import Source
 from ldrdeploy.importer.translate import as_output
 from ldrdeploy.importer.views import Array
 

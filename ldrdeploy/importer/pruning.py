@@ -32,7 +32,7 @@ def split_outputs(draft: Draft, probed: Sequence[Array]) -> list[Part]:
         ends = np.cumsum([piece.shape.channels for piece in pieces])
         for piece, piece_values in zip(pieces, np.split(values, ends[:-1], axis=1), strict=True):
             nodes.append(piece)
-            parts.append(Part(piece_values, _is_probability(draft, piece)))
+            parts.append(Part(piece_values))
     draft.outputs = {str(number): node.name for number, node in enumerate(nodes)}
     return parts
 
@@ -68,7 +68,7 @@ def prune(draft: Draft, parts: Sequence[Part], heads: Sequence[Head]) -> Kept:
 def _keep_mask(draft: Draft, node: Node, part: Part, channel: int) -> Kept:
     """The mask is a probability, whether the model ends in one or in logits."""
     values, notes = part.values, []
-    if not part.is_probability:
+    if not _is_probability(draft, node):
         op = _SIGMOID if part.width == 1 else ops.Softmax(0)
         node = draft.add(op, [node], node.shape)
         with np.errstate(over="ignore"):

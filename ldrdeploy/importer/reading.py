@@ -82,6 +82,11 @@ def count_weights(graph: onnx.GraphProto) -> int:
     return sum(math.prod(tensor.dims) for tensor in tensors)
 
 
+def first_line(error: Exception) -> str:
+    """A library's message, which may quote the model's names, made safe for a terminal."""
+    return repr(str(error).strip().partition("\n")[0][:400])[1:-1]
+
+
 def _parse(path: Path, content: bytes) -> onnx.ModelProto:
     try:
         model = onnx.load_model_from_string(content)

@@ -9,7 +9,8 @@ from onnx import TensorProto, numpy_helper
 
 from ldrdeploy.errors import ModelError
 from ldrdeploy.graph import Shape
-from ldrdeploy.importer.limits import MAX_INPUT_SIDE, MAX_MODEL_BYTES
+from ldrdeploy.importer.constants import fold_constants
+from ldrdeploy.importer.limits import MAX_INPUT_SIDE
 from ldrdeploy.importer.reading import read_tensor, stored_tensors
 
 STANDARD_DOMAINS = ("", "ai.onnx")
@@ -55,7 +56,7 @@ def prepare(model: onnx.ModelProto, size: tuple[int, int] | None) -> Source:
     takes_bytes = image.type.tensor_type.elem_type == TensorProto.UINT8
     layout, shape = _fix_shape(image, size)
     _widen_to_float32(graph)
-    return Source(model, _fold_constants(model), layout, shape, takes_bytes)
+    return Source(model, fold_constants(model), layout, shape, takes_bytes)
 
 
 def _image_input(graph: onnx.GraphProto) -> onnx.ValueInfoProto:
@@ -119,39 +120,3 @@ def _widen_to_float32(graph: onnx.GraphProto) -> None:
         for dimension in value.type.tensor_type.shape.dim:
             dimension.Clear()
     del graph.value_info[:]
-
-
-def _fold_constants(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Have onnxsim work out shape arithmetic, if there is any: it is slow to import."""
-    from_image = {model.graph.input[0].name}
-    for node in model.graph.node:
-        if node.op_type in ("Shape", "Size", "If", "CastLike") or model.functions:
-            break
-        if from_image.intersection(node.input):
-            from_image.update(node.output)
-        elif node.op_type != "Identity" and not (
-            node.op_type == "Constant" and node.attribute[0].HasField("t")
-        ):
-            break
-    else:
-        return model
-
-    import onnxsim
-
-    try:
-        inferred = onnx.shape_inference.infer_shapes(model, data_prop=True)
-        for output in inferred.graph.output:
-            output.type.tensor_type.shape.SetInParent()  # onnxsim insists on the field.
-        return onnxsim.simplify(
-            inferred,
-            perform_optimization=any(node.op_type == "If" for node in model.graph.node),
-            inline_functions=True,
-            tensor_size_threshold=f"{MAX_MODEL_BYTES >> 20}MB",
-        )[0]
-    except Exception as error:  # onnxsim raises the types of several native libraries.
-        raise ModelError(f"it is not a valid ONNX model: {first_line(error)}") from error
-
-
-def first_line(error: Exception) -> str:
-    """A library's message, which may quote the model's names, made safe for a terminal."""
-    return repr(str(error).strip().partition("\n")[0][:400])[1:-1]

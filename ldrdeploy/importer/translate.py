@@ -7,8 +7,8 @@ from ldrdeploy.errors import ModelError
 from ldrdeploy.importer.draft import Draft
 from ldrdeploy.importer.movement import positions
 from ldrdeploy.importer.operators import OPERATORS, Call
-from ldrdeploy.importer.reading import read_tensor
-from ldrdeploy.importer.source import STANDARD_DOMAINS, Source, first_line, opset_of
+from ldrdeploy.importer.reading import first_line, read_tensor
+from ldrdeploy.importer.source import STANDARD_DOMAINS, Source, opset_of
 from ldrdeploy.importer.views import Array, Value, View, arrange
 
 _MIN_MAP_SIDE = 8
@@ -65,7 +65,8 @@ def _apply(node: onnx.NodeProto, values: dict[str, Value], opset: int) -> list[V
         raise ModelError(f"its input {missing[0]!r} is not a result that can be computed.")
     inputs = [values[name] if name else None for name in node.input]
     if node.op_type == "Constant":
-        return [read_tensor(node.attribute[0].t)]
+        value = onnx.helper.get_attribute_value(node.attribute[0])
+        return [read_tensor(value) if isinstance(value, onnx.TensorProto) else np.array(value)]
     if node.op_type == "Identity":
         return [values[node.input[0]]]
     if not any(isinstance(value, View) for value in inputs):

@@ -82,10 +82,8 @@ class View:
     def layout(self, alone: Sequence[int] = ()) -> Layout:
         """The layout that moves least, in which the axes `alone` (two at most) share with none."""
         _, height, width = self.node.shape
-        spans = [
-            int(np.ptp(np.moveaxis(self.table, axis, -1)[(0,) * (self.ndim - 1)]))
-            for axis in range(self.ndim)
-        ]
+        lines = [np.moveaxis(self.table, a, -1)[(0,) * (self.ndim - 1)] for a in range(self.ndim)]
+        spans = [int(np.ptp(line)) for line in lines]
         layout: Layout = [[], [], []]
         for axis in sorted(range(self.ndim), key=lambda axis: -spans[axis]):
             if spans[axis]:
@@ -93,6 +91,11 @@ class View:
             elif self.shape[axis] > 1 or axis in alone:
                 usual = max(axis + 3 - self.ndim, 0)
                 layout[next((n for n in (usual, 1, 2, 0) if not layout[n]), 2)].append(axis)
+        axes = [axis for group in layout for axis in group]
+        if len(axes) <= 3 and max(map(len, layout)) > 1 and height * width > 1:
+            # A reshape has made a new image. Its channels are the axis that keeps to one pixel.
+            axes.sort(key=lambda axis: bool(np.ptp(lines[axis] % (height * width))))
+            layout = [axes[:1], axes[1:-1], axes[-1:]]
         if all([axis] in layout for axis in alone):
             return layout
         return self.layout_ending_in(alone)

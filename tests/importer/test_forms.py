@@ -13,7 +13,7 @@ from ldrdeploy.graph.export import open_session
 from ldrdeploy.graph.storage import save_graph
 from ldrdeploy.importer import ModelOptions, import_model, passes
 from ldrdeploy.importer.passes import folding
-from tests.importer.building import kinds, parse, pixels, run_source, tiny
+from tests.importer.building import kinds, parse, pixels, run_source, tiny, with_outputs
 
 RGB = pixels()
 IMAGENET = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -211,6 +211,26 @@ def test_trained_ldrnets_lose_the_papers_border_branch(shared, name, nodes):
     assert summary.pruned_parameters == 670_251 - 424_299
     assert summary.nodes == nodes
     assert summary.largest_difference < 2e-5
+
+
+@pytest.mark.parametrize("normalize", ["symmetric", "imagenet", "raw"])
+@pytest.mark.parametrize("name", ["ldrnet035_torch", "ldrnet035_fusion"])
+def test_heads_are_recognised_under_a_wrong_normalisation(shared, name, normalize):
+    model = import_model(shared / "models" / f"{name}.onnx", ModelOptions(normalize=normalize))
+    assert model.summary.heads == ["corners:8", "borders:192", "class:2"]
+
+
+@pytest.mark.parametrize("name", ["ldrnet035_keras", "ldrnet100_keras", "ldrnet035_fusion"])
+def test_trained_weights_show_where_fewer_border_points_end(imported, shared, name):
+    source = onnx.load(shared / "models" / f"{name}.onnx")
+    columns = [
+        *range(8),
+        *(8 + 4 * n + axis for n in range(48) for axis in (0, 1)),
+        *[200, 201] * 5,
+    ]
+    body = "y = Gather<axis=1>(output_1, columns)"
+    model = imported(with_outputs(source, body, ["y"], columns=columns))
+    assert model.summary.heads == ["corners:8", "borders:96", "class:10"]
 
 
 def test_the_trained_unet(shared):

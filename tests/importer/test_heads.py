@@ -21,13 +21,13 @@ def assert_same(model, corners, scores):
     np.testing.assert_allclose(results["scores"], np.ravel(scores), atol=1e-4)
 
 
-def untrained(model):
+def untrained(model, spread=1):
     """`model` with random heads, whose values show nothing."""
     heads = {name for node in model.graph.node if node.op_type == "Gemm" for name in node.input}
     random = np.random.default_rng(0)
     for tensor in model.graph.initializer:
         if tensor.name in heads:
-            values = random.normal(size=tensor.dims).astype(np.float32)
+            values = random.normal(0, spread, tensor.dims).astype(np.float32)
             tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
     return model
 
@@ -126,6 +126,23 @@ def test_an_ambiguous_layout_names_the_flag_that_settles_it(imported, shape, hea
     with pytest.raises(ModelError, match=r"ambiguous.*--heads"):
         imported(source)
     assert imported(source, heads=heads).graph.class_heads == class_heads
+
+
+def test_three_untrained_heads_are_taken_in_the_authors_form(imported):
+    source = untrained(tiny(points=40, classes=[3]), spread=0.005)
+    assert imported(source).summary.heads == ["corners:8", "borders:72", "class:3"]
+
+
+@pytest.mark.parametrize("points", [40, 100])
+def test_border_points_that_stray_are_never_taken_for_classes(imported, points):
+    stray = np.zeros(2 * points + 2)
+    stray[32:-2] = 0.3
+    source = with_outputs(tiny(points=points, fused=True), "y = Add(output, d)", ["y"], d=stray)
+    if points == 100:
+        assert imported(source).graph.class_heads == (2,)
+    else:
+        with pytest.raises(ModelError, match="ambiguous"):
+            imported(source)
 
 
 def test_corners_that_do_not_lead_a_fused_head_are_not_guessed(imported):

@@ -65,8 +65,10 @@ def test_gated_activations_are_told_by_their_values(body, expected):
 
 
 def test_a_transposed_convolution_takes_in_batch_norm_and_relu():
-    body = f"c = ConvTranspose<strides=[2, 2]>(x0, normal_8x8x2x2)\n a = {NORM.format('c')}\n y = Relu(a)"
-    assert after_stem(body) == ["conv", "depth_to_space"]
+    body = f"""c = ConvTranspose<strides=[2, 2], pads=[1, 1, 1, 1]>(x0, normal_8x8x4x4)
+               a = {NORM.format("c")}
+               y = Relu(a)"""
+    assert after_stem(body) == ["conv", "depth_to_space", "slice"]
 
 
 @pytest.mark.parametrize(("middle", "expected"), [(16, ["conv"]), (2, ["conv", "conv"])])

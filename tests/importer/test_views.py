@@ -42,6 +42,33 @@ def test_a_channel_shuffle_merges_into_the_next_layer():
     assert after_stem(body, groups=[1, 2, 4, 12, 10], whole=[1, 8, 12, 10]) == ["conv"]
 
 
+def test_an_image_that_is_flattened_and_restored_is_an_image_again():
+    body = """a = Reshape(x0, groups)
+              b = Softmax(a)
+              c = Reshape(b, whole)
+              d = Mul(c, normal_8x1x1)
+              y = Slice(d, starts, ends)"""
+    constants = {"groups": [1, 2, -1], "whole": [1, 8, 12, 10], "ends": [1, 8, 11, 9]}
+    found = after_stem(body, starts=[0, 0, 1, 1], **constants)
+    assert found == ["reshape", "softmax", "reshape", "mul", "slice"]
+
+
+def test_a_view_that_is_read_twice_is_moved_once():
+    body = 'a = DepthToSpace<blocksize=2, mode="CRD">(x0)\n y = LeakyRelu(a)'
+    assert after_stem(body) == ["depth_to_space", "mul", "max"]
+
+
+def test_shape_arithmetic_branches_and_casts_of_constants_are_worked_out():
+    body = """s = Shape<start=1, end=2>(x0)
+              eight = Constant<value_ints=[8]>()
+              wide = Equal(s, eight)
+              a = If<then_branch = t () => (float[] u) { u = Abs(x0) },
+                     else_branch = e () => (float[] v) { v = Exp(x0) }>(wide)
+              factor = CastLike(eight, x0)
+              y = Mul(a, factor)"""
+    assert after_stem(body) == ["abs", "mul"]
+
+
 def test_space_to_depth_becomes_three_axis_transposes():
     assert set(after_stem("y = SpaceToDepth<blocksize=2>(x0)")) == {"reshape", "transpose"}
 

@@ -96,12 +96,22 @@ def move_before_depth_to_space(draft: Draft, node: Node) -> Node | None:
     step = constant_step(draft, node)
     if not step and not isinstance(node.op, ops.Clip):
         return None
-    shuffle = draft.sources(node)[0]
-    if not isinstance(shuffle.op, ops.DepthToSpace) or not draft.is_read_once(shuffle):
+    movement = draft.sources(node)[0]
+    if not draft.is_read_once(movement) or not _interleaves(draft, movement):
         return None
-    (source,) = draft.sources(shuffle)
+    (source,) = draft.sources(movement)
     if step:
-        source = apply_step(draft, node.op, source, np.tile(step[2], shuffle.op.block**2))
+        repeats = source.shape.channels // node.shape.channels
+        source = apply_step(draft, node.op, source, np.tile(step[2], repeats))
     else:
         source = draft.add(node.op, [source], source.shape)
-    return draft.add(shuffle.op, [source], node.shape)
+    return draft.add(movement.op, [source], node.shape)
+
+
+def _interleaves(draft: Draft, node: Node) -> bool:
+    """Whether this is a DepthToSpace, or the crop that follows one."""
+    if isinstance(node.op, ops.Slice):
+        (source,) = draft.sources(node)
+        whole = source.shape.channels == node.shape.channels
+        return whole and draft.is_read_once(source) and _interleaves(draft, source)
+    return isinstance(node.op, ops.DepthToSpace)

@@ -1,18 +1,26 @@
 """Nodes that compute nothing new."""
 
+import numpy as np
+
 from ldrdeploy.graph import Node, ops
+from ldrdeploy.importer.channels import selected
 from ldrdeploy.importer.draft import Draft
 from ldrdeploy.importer.movement import reshape
 
 
 def reuse_twin(draft: Draft, node: Node) -> Node | None:
-    """Of nodes that do the same to the same inputs, keep the oldest."""
+    """Of nodes that do the same to the same inputs, one is enough."""
     for source in draft.sources(node)[:1]:
         for other in draft.readers(source):
-            same = (other.op, other.inputs, other.shape) == (node.op, node.inputs, node.shape)
-            if same and int(other.name) < int(node.name):
+            alike = other is not node and (other.inputs, other.shape) == (node.inputs, node.shape)
+            if alike and (other.op == node.op or _select_alike(draft, node, other)):
                 return other
     return None
+
+
+def _select_alike(draft: Draft, first: Node, second: Node) -> bool:
+    these, those = selected(draft, first), selected(draft, second)
+    return these is not None and those is not None and np.array_equal(these, those)
 
 
 def skip_reshapes(draft: Draft, node: Node) -> Node | None:
