@@ -1,5 +1,6 @@
 """`ldrdeploy locate`"""
 
+import json
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -57,8 +58,6 @@ def command(
 
     Prints a line of JSON for each frame. A release runs its fastest artifact among --target.
     """
-    from pydantic_core import to_json
-
     from ldrdeploy.locate import load
     from ldrdeploy.locate.batch import Batch, list_inputs
 
@@ -75,7 +74,7 @@ def command(
         click.echo(f"Warning: {warning.message}", err=True)
     failures = []
     for record in Batch(locator, **choices).run(files):
-        click.echo(to_json(record, inf_nan_mode="null"))
+        click.echo(json.dumps(record))
         if "error" in record:
             failures.append(record["error"])
     if failures:

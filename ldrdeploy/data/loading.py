@@ -114,9 +114,7 @@ def _check_passed_over(
         if fault and (alike or not (read or tree.masks)):
             raise fault
         # An empty text file is how YOLO says "no document".
-        if not alike or (
-            file.suffix.lower() == ".txt" and not "".join(Source(file, "", notes).lines).strip()
-        ):
+        if not alike or (file.suffix.lower() == ".txt" and Source(file, "", notes).is_blank):
             continue
         if file.parent in folders and fold(file.stem) in tree.stems:
             raise DataError(f"{tree.name(file)} is not in the format of the labels beside it.")

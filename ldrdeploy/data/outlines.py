@@ -38,29 +38,23 @@ def in_fractions(shape: Shape) -> bool:
 def to_pixels(shape: Shape, label: Label, size: Size, orientation: int, notes: Notes) -> Points:
     """Undo fractions, a later resizing of the image, or a labelling tool that ignored EXIF."""
     drawn_on = label.size or size
-    if in_fractions(shape):
-        fractions = shape.points
-    else:
-        fractions = shape.points / drawn_on
-        if not label.size and orientation > 4 and _fits_only_sideways(shape.points, size):
+    fractions = shape.points if in_fractions(shape) else shape.points / drawn_on
+    if drawn_on == size:
+        if orientation > 4 and not label.size and _fits_only_sideways(shape.points, size):
             raise DataError(
                 f"{label.origin}: the corners fit {label.image} as it is stored, and not as its "
                 "EXIF rotation shows it. Label the upright image, or give the labelled size in "
                 "the columns image_width and image_height."
             )
-    # A mask may have been stretched to the size that a model trains at.
-    if label.mask and (
-        drawn_on == size or not _same_proportions(drawn_on[::-1], size) or size[0] == size[1]
-    ):
-        return fractions * size
-    if drawn_on == size:
         if orientation != 1:
             notes.add("Labels are taken to be on images as EXIF turns them upright", label.origin)
         return fractions * size if in_fractions(shape) else shape.points
-    if _same_proportions(drawn_on, size):
+    sideways = _same_proportions(drawn_on[::-1], size)
+    # A mask may have been stretched to the size that a model trains at.
+    if _same_proportions(drawn_on, size) or (label.mask and not sideways):
         notes.add("Labels made on another size of the image were scaled", label.origin)
         return fractions * size
-    if orientation > 4 and not label.mask and _same_proportions(drawn_on[::-1], size):
+    if sideways and orientation > 4 and not label.mask:
         notes.add("Labels made without the image's EXIF rotation were turned", label.origin)
         return stored_to_upright(fractions, orientation) * size
     raise DataError(

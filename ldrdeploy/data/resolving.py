@@ -77,12 +77,12 @@ class _Resolver:
                 f"Most documents lie wholly outside their images, as at {self._out_of_view[0]}. "
                 "Were the images resized after they were labelled?"
             )
-        for path in self._videos:
-            Video(path).require(
-                max(position or 0 for file, position in self._frames if file == path)
-            )
-        first = {path: index for index, (path, _) in enumerate(self._frames)}
-        return sorted(samples, key=lambda sample: (first[sample.path], sample.position))
+        order = {path: index for index, (path, _) in enumerate(self._frames)}
+        samples.sort(key=lambda sample: (order[sample.path], sample.position))
+        for last in {sample.path: sample for sample in samples}.values():
+            if last.position is not None:
+                Video(last.path).require(last.position)
+        return samples
 
     def _frame(self, label: Label, path: Path) -> tuple[Sample, int]:
         """The frame as if it held no document, and its EXIF orientation."""

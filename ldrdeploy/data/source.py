@@ -57,9 +57,13 @@ class Source:
     def lines(self) -> list[str]:
         return [] if self._opening in (b"{", b"<") else self._text.splitlines(keepends=True)
 
+    @property
+    def is_blank(self) -> bool:
+        return not self._opening
+
     @cached_property
     def _opening(self) -> bytes:
-        return self._bytes[:4096].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1]
+        return self._bytes.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1]
 
     @cached_property
     def _text(self) -> str:

@@ -2,9 +2,12 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
+from itertools import cycle
 from typing import TypeVar
 
 import numpy as np
@@ -20,6 +23,10 @@ from ldrdeploy.geometry import Points, Size
 _DECODING_BYTES = 512 << 20
 """How much memory all the images that are being decoded may take together."""
 _BYTES_PER_PIXEL = 10
+_VIDEOS_AT_ONCE = 3
+"""Each codec brings threads and buffers of its own."""
+_WAITING_BYTES = 96 << 20
+"""For the resized frames of the next videos."""
 
 Result = TypeVar("Result")
 
@@ -50,28 +57,41 @@ class Frame:
 
 def frames(dataset: Dataset, size: Size | None, resize: str = "bilinear") -> Iterator[Frame]:
     """Yield every frame at `size`, or at its own, with a few more being decoded meanwhile."""
-    decoder = _Decoder()
     workers = worker_count(sample.size for sample in dataset)
+    videos = dict.fromkeys(sample.path for sample in dataset if sample.position is not None)
+    ahead = 2 * workers
+    if size and len(videos) > 1:
+        ahead = max(ahead, min(1000, _WAITING_BYTES // (3 * size[0] * size[1])))
 
-    def load(sample: Sample) -> Frame:
+    def load(sample: Sample, decoder: _Decoder) -> Frame:
         rgb = decoder.read(sample)
         return Frame(sample, resize_image(rgb, size, resize) if size else np.ascontiguousarray(rgb))
 
-    # One thread takes the frames of videos in turn; the codec brings its own threads.
-    with ThreadPoolExecutor(workers) as images, ThreadPoolExecutor(1) as videos:
-        started = ((images if s.position is None else videos).submit(load, s) for s in dataset)
-        yield from read_ahead(started, 2 * workers)
+    with ExitStack() as stack:
+
+        def lane(threads: int) -> Callable[[Sample], Future[Frame]]:
+            pool = stack.enter_context(ThreadPoolExecutor(threads))
+            return partial(pool.submit, load, decoder=_Decoder())
+
+        # A video's frames have to be taken in turn, so each video keeps to one thread.
+        images, others = lane(workers), [lane(1) for _ in range(min(workers, _VIDEOS_AT_ONCE))]
+        lanes = dict(zip(videos, cycle(others)))
+        yield from read_ahead((lanes.get(s.path, images)(s) for s in dataset), ahead)
 
 
 def read_ahead(started: Iterable[Future[Result]], count: int) -> Iterator[Result]:
     """The results in order, while at most `count` more are being worked on."""
     pending: deque[Future[Result]] = deque()
-    for future in started:
-        pending.append(future)
-        if len(pending) > count:
+    try:
+        for future in started:
+            pending.append(future)
+            if len(pending) > count:
+                yield pending.popleft().result()
+        while pending:
             yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
 
 
 def read_frame(sample: Sample) -> NDArray[np.uint8]:

@@ -99,9 +99,9 @@ class Batch:
         matrix = document.homography(self.crop_size) if found else None
         record = {
             "present": document.present,
-            "confidence": round(document.confidence, 6),
+            "confidence": _number(document.confidence),
             "class": document.class_index,
-            "scores": [round(score, 6) for score in document.scores],
+            "scores": [_number(score) for score in document.scores],
             "corners": document.corners.round(3).tolist() if found else None,
             "angle": round(document.angle, 2) if found else None,
             "orientation": document.orientation if found else None,
@@ -110,6 +110,11 @@ class Batch:
         if self.guide:
             record["distance"] = round(document.distance_to(self.guide), 3) if found else None
         return record
+
+
+def _number(value: float) -> float | None:
+    """JSON has no NaN."""
+    return round(value, 6) if math.isfinite(value) else None
 
 
 def _failure(file: Path, error: DataError) -> Record:

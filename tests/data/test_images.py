@@ -119,11 +119,13 @@ def test_a_video_as_a_phone_turns_it(tmp_path):
     assert_upright(read_frame(sample))
 
 
-def test_frames_of_a_video_in_any_order(tmp_path):
-    dataset = load_dataset(writers.counting_video(tmp_path / "a.mp4", 9, "mp4v"), labelled=False)
-    order = [7, 8, 2, 2, 0, 5]
+def test_frames_of_videos_in_any_order(tmp_path):
+    for name in "abcde":
+        writers.counting_video(tmp_path / f"{name}.mp4", 9, "mp4v")
+    dataset = load_dataset(tmp_path, labelled=False)
+    order = [7, 8, 2, 2, 0, 5, *range(45), 30, 3, 31, 4]
     reds = [frame.rgb[..., 0].mean() / 20 for frame in frames(dataset.subset(order), (4, 4))]
-    assert np.round(reds).tolist() == order
+    assert np.round(reds).tolist() == [index % 9 for index in order]
 
 
 def test_streaming_decodes_only_a_little_ahead(tmp_path, monkeypatch):

@@ -78,6 +78,11 @@ def test_ways_to_say_no_document(tmp_path, nothing):
     assert (empty.corners, empty.class_index) == (None, 0)
 
 
+def test_names_without_their_extension(tmp_path):
+    dataset = load(tmp_path, ROW.replace(".jpg", ""), "b,,,,,,,,,0")
+    assert [sample.name for sample in dataset] == ["a.jpg", "b.jpg"]
+
+
 def test_classes_that_count_from_zero_are_not_the_models(tmp_path):
     dataset = load(tmp_path, ROW, f"b.jpg,{joined(QUAD)},0")
     assert [(s.class_index, s.class_name) for s in dataset] == [(None, "1"), (None, "0")]

@@ -38,7 +38,7 @@ def read(source: Source) -> list[Label] | None:
     numbers = Numbers(cell for _, cells in rows for cell in cells)
     labels = []
     for origin, cells in rows:
-        if not _is_remark(cells):
+        if not _is_remark(cells, columns):
             labels.append(_label(source, origin, cells, columns, numbers))
         elif labels:
             source.notes.add("Rows that are not labels were passed over", origin)
@@ -82,11 +82,13 @@ def _is_frame(cells: list[str]) -> bool:
     return is_media(name) and len(values) > 4 and all(parse(v) is not None for v in values[:5])
 
 
-def _is_remark(cells: list[str]) -> bool:
+def _is_remark(cells: list[str], columns: Columns) -> bool:
     """A title, a comment or a footer: it names no image, and has too few numbers for a label."""
     first = next(cell for cell in cells if cell)
     if first.startswith(("# ", "//")) and not is_media(first.lstrip("/")):
         return True
+    if len(cells) == columns.width and parse(cells[columns.fields.get("class", -1)]) == 0:
+        return False
     return not any(map(is_media, cells)) and sum(parse(cell) is not None for cell in cells) < 4
 
 
@@ -117,10 +119,8 @@ def _label(
         name = kind if index is None else str(index)
         shapes = [Shape(numbers.points(values, origin), name, columns.own_corners)]
     size = numbers.size(field.get("width"), field.get("height"), origin)
-    position = (
-        numbers.whole(field["frame"], origin) if is_video(image) and "frame" in field else None
-    )
-    clip = (
-        image.replace("\\", "/").rpartition("/")[0] if columns.smartdoc else field.get("clip", "")
-    )
+    framed = is_video(image) and "frame" in field
+    position = numbers.whole(field["frame"], origin) if framed else None
+    folder = image.replace("\\", "/").rpartition("/")[0]
+    clip = folder if columns.smartdoc else field.get("clip", "")
     return Label(source.path, origin, image, shapes, size, position, clip, index)
