@@ -14,3 +14,11 @@ def shared():
     if not (folder / "models").is_dir():
         pytest.skip("the outside models and data are not beside this checkout")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def stage_cache(tmp_path_factory):
+    """The suite shares one cache, which is not the user's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LDRDEPLOY_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
+        yield folder

@@ -1,6 +1,10 @@
 """The `ldrdeploy` group: finds commands, and turns failures into messages and exit statuses."""
 
+import atexit
+import os
 import signal
+import sys
+import threading
 import traceback
 from importlib import import_module
 from importlib.util import find_spec
@@ -9,7 +13,7 @@ from typing import Any
 import click
 
 from ldrdeploy import __version__
-from ldrdeploy.errors import LdrdeployError
+from ldrdeploy.errors import InputError, LdrdeployError
 
 COMMANDS = (
     *("release", "sample", "inspect", "optimize", "calibrate", "compile", "evaluate"),
@@ -28,6 +32,17 @@ class LazyGroup(click.Group):
         if name not in self.list_commands(ctx):
             return None
         return import_module(f"ldrdeploy.cli.{name}").command
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as the whole process, which does not wait for steps that a failure has abandoned."""
+        try:
+            return super().__call__(*args, **kwargs)
+        except SystemExit as ending:
+            if ending.code in (InputError.exit_status, UNDECIDED) and threading.active_count() > 1:
+                atexit._run_exitfuncs()  # These remove the steps' temporary folders.
+                sys.stdout.flush()
+                os._exit(int(ending.code))
+            raise
 
     def invoke(self, ctx: click.Context) -> Any:
         # CI cancels a job with SIGTERM, which then cleans up as Ctrl-C does.

@@ -87,7 +87,8 @@ def group(argument: str, build: Callable[..., Any], **flags: dict[str, Any]) -> 
             return command(**values, **{argument: build(**own)})
 
         for name, settings in reversed(flags.items()):
-            click.option(f"--{name.replace('_', '-')}", name, **settings)(collect)
+            keywords = {"flag": f"--{name.replace('_', '-')}"} | settings
+            click.option(keywords.pop("flag"), name, **keywords)(collect)
         return collect
 
     return decorate
@@ -130,7 +131,7 @@ model = group(
     normalize={"help": "unit (pixel / 255), symmetric, imagenet or raw.  [default: unit]"},
     mean={"type": Channels(), "help": "With --std, any other normalisation."},
     std={"type": Channels(), "help": "The model reads (pixel - mean) / std."},
-    bgr={"is_flag": True, "help": "The model reads blue first."},
+    bgr={"flag": "--bgr/--rgb", "help": "Whether the model reads blue first.  [default: rgb]"},
     corner_order={"help": "As the model gives its corners.  [default: tl,bl,br,tr]"},
     size={"type": Size(), "metavar": "WxH", "help": "The input size, where it is dynamic."},
     heads={"help": "What the outputs hold, such as corners:8,borders:192,class:2."},
@@ -138,7 +139,7 @@ model = group(
 _PACKAGING: dict[str, dict[str, Any]] = {
     "name": {"help": "Of classes, C symbols and files.  [default: LDRNet]"},
     "version": {"help": "Of the packages.  [default: 1.0.0]"},
-    "java_package": {"help": "Of the Android classes.  [default: org.ldrdeploy.ldrnet]"},
+    "java_package": {"help": "Of the Android classes.  [default: org.ldrdeploy.NAME]"},
     "min_ios": {"type": int, "help": "The oldest iOS to run on.  [default: 16]"},
 }
 packaging = group("packaging", _packaging, **_PACKAGING)

@@ -14,7 +14,7 @@ def mean_over_clips(
 ) -> Interval:
     """The mean over frames, with a two-sided t interval from leaving out one clip at a time.
 
-    The jackknife errs wide where a few long clips hold most frames. One clip gives no interval.
+    Clips of uneven length count as fewer (Kish's effective number). One clip gives no interval.
     """
     numbers = np.asarray(values, float)
     _, clip, sizes = np.unique(np.asarray(clips), return_inverse=True, return_counts=True)
@@ -23,5 +23,6 @@ def mean_over_clips(
         return Interval(value=mean)
     without_each = (numbers.sum() - np.bincount(clip, numbers)) / (len(numbers) - sizes)
     error = np.sqrt((count - 1) * np.mean((without_each - mean) ** 2))
-    margin = float(stdtrit(count - 1, (1 + confidence) / 2) * error)
+    effective = sizes.sum() ** 2 / (sizes**2).sum()
+    margin = float(stdtrit(max(effective - 1, 1), (1 + confidence) / 2) * error)
     return Interval(value=mean, low=mean - margin, high=mean + margin)

@@ -5,6 +5,7 @@ of it may be deleted at any time. It holds no timings, and none of the user's fr
 """
 
 import hashlib
+import io
 import os
 import tempfile
 import zipfile
@@ -23,6 +24,8 @@ Key = tuple[Any, ...]
 """The stage's name and all that its result depends on, each with a `repr` that tells it whole."""
 
 MAX_BYTES = 2 << 30
+_DIGEST = hashlib.sha256().digest_size
+"""An entry is the hash of a zip archive, and then that archive."""
 
 
 class Cache:
@@ -50,23 +53,31 @@ class Cache:
 
     def get(self, key: Key) -> dict[str, bytes] | None:
         """The files of an entry, or None where it is missing or damaged."""
-        if path := self._path(key):
-            with suppress(Exception), zipfile.ZipFile(path) as archive:
-                with suppress(OSError):
-                    os.utime(path)
-                return {name: archive.read(name) for name in archive.namelist()}
-        return None
+        if not (path := self._path(key)):
+            return None
+        try:
+            stored = path.read_bytes()
+        except OSError:
+            return None
+        if hashlib.sha256(stored[_DIGEST:]).digest() != stored[:_DIGEST]:
+            return None
+        with suppress(OSError):
+            os.utime(path)
+        with zipfile.ZipFile(io.BytesIO(stored[_DIGEST:])) as archive:
+            return {name: archive.read(name) for name in archive.namelist()}
 
     def put(self, key: Key, files: dict[str, bytes]) -> None:
         """A cache that is full or read-only costs time, and never fails a run."""
         if not (path := self._path(key)):
             return
+        with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
+            for name, content in files.items():
+                archive.writestr(name, content)
         with suppress(OSError):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-                with zipfile.ZipFile(written := Path(scratch, path.name), "w") as archive:
-                    for name, content in files.items():
-                        archive.writestr(name, content)
+                written, body = Path(scratch, path.name), zipped.getvalue()
+                written.write_bytes(hashlib.sha256(body).digest() + body)
                 written.replace(path)
             _evict(path.parent)
 
@@ -81,12 +92,12 @@ class Cache:
         if self._root is None:
             return None
         digest = hashlib.sha256(repr((tool_fingerprint(), key)).encode()).hexdigest()
-        return self._root / f"{key[0]}-{digest}.zip"
+        return self._root / f"{key[0]}-{digest}.entry"
 
 
 def _evict(root: Path) -> None:
     """Drop the entries that were used longest ago, down to `MAX_BYTES`."""
-    entries = [(path.stat(), path) for path in root.glob("*.zip")]
+    entries = [(path.stat(), path) for path in root.glob("*.entry")]
     kept = 0
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
         kept += status.st_size

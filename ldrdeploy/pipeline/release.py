@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ALL_COMPLETED, FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, FIRST_EXCEPTION, Future, wait
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -104,7 +104,9 @@ def _as_built(builds: dict[str, Future[Variants]], one_pass: bool) -> Iterator[d
     """The targets as they are finished; all at once where each pass must decode the frames."""
     waiting = dict(builds)
     while waiting:
-        done, _ = wait(waiting.values(), return_when=ALL_COMPLETED if one_pass else FIRST_COMPLETED)
+        done, _ = wait(
+            waiting.values(), return_when=FIRST_EXCEPTION if one_pass else FIRST_COMPLETED
+        )
         yield {name: waiting.pop(name).result() for name in list(waiting) if waiting[name] in done}
 
 

@@ -22,12 +22,12 @@ Variants = dict[str, Variant]
 
 @contextmanager
 def workers(count: int) -> Iterator[ThreadPoolExecutor]:
-    """After a failure, what has not begun is dropped."""
+    """The block waits for its results. After a failure, nothing waits for the rest."""
     pool = ThreadPoolExecutor(count)
     try:
         yield pool
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def start_quantizing(

@@ -19,6 +19,7 @@ from ldrdeploy.pipeline.source import read_source
 from ldrdeploy.pipeline.staging import check_destination, drafting
 from ldrdeploy.pipeline.versions import tool_versions
 from ldrdeploy.quantize import Constraints
+from ldrdeploy.targets.contract import Packaging
 
 
 def optimize(model: Path | str, out: Path | str = "optimized", **flags: Any) -> Release:
@@ -62,12 +63,13 @@ def compile_saved(
     saved, cache = Release.open(calibrated), Cache(not no_cache)
     if not saved.manifest.targets:
         raise InputError(f"{calibrated} holds no quantized model; run `ldrdeploy calibrate` on it.")
+    earlier = saved.manifest.packaging
+    if earlier.java_package == Packaging(name=earlier.name).java_package:
+        packaging = {"java_package": ""} | packaging  # It goes on following the name.
     changes = {"stage": "compile", "verdict": Verdict(), "accuracy": (), "evaluation": None}
     with drafting(out, saved.manifest.model_copy(update=changes)) as draft:
         graph = saved.graph()
-        draft.record(
-            packaging=replace(saved.manifest.packaging, **packaging), versions=tool_versions()
-        )
+        draft.record(packaging=replace(earlier, **packaging), versions=tool_versions())
         stages.write_float(draft, graph)
         plan = stages.plan_targets(draft, graph, list(targets or saved.manifest.targets), cache)
         found = {

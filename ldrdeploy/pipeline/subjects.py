@@ -60,7 +60,7 @@ class _SavedOnnx:
     engine = "ONNX Runtime"
 
     def __init__(self, path: Path) -> None:
-        self._session = open_session(onnx.load(path), optimize=path.name != "model.int8.onnx")
+        self._session = open_session(onnx.load(path))
         self._names = [output.name for output in self._session.get_outputs()]
 
     def __call__(self, rgb: NDArray[np.uint8]) -> Outputs:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ldrdeploy.bench.records import Results
-from ldrdeploy.bench.storage import read_results
+from ldrdeploy.bench.storage import find_results, read_results
 from ldrdeploy.errors import InputError
 from ldrdeploy.gates.verdict import Check, Status, Verdict
-from ldrdeploy.pipeline.folder import RESULTS, Release, file_record, list_files
+from ldrdeploy.pipeline.folder import Release, file_record, list_files
 from ldrdeploy.targets import get_target
 from ldrdeploy.targets.contract import Packaging
 
@@ -26,12 +26,12 @@ def verify(
     if manifest.stage != "release":
         ungated = f"It was written by `ldrdeploy {manifest.stage}`, which gates nothing."
         return verdict + _check("gated", "release", [ungated], "")
-    later = read_results(map(Path, results))
+    later = find_results(map(Path, results))
     if others := [one for one in later if one.release.fingerprint != release.fingerprint()]:
         raise InputError(f"--results has those of {others[0].release.name}, not of {folder}.")
     verdict = sum((one.verdict for one in later), verdict + manifest.verdict)
     if require_device:
-        verdict += _gate_devices(release, read_results([release.folder / RESULTS]) + later)
+        verdict += _gate_devices(release, [read_results(release.folder), *later])
     return verdict
 
 

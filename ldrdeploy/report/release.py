@@ -6,8 +6,9 @@ from dataclasses import asdict
 from rich.filesize import decimal
 
 from ldrdeploy.bench.records import Results
+from ldrdeploy.bench.storage import read_results
 from ldrdeploy.gates.records import FLOAT
-from ldrdeploy.pipeline.folder import REPORT, RESULTS, Release
+from ldrdeploy.pipeline.folder import REPORT, Release
 from ldrdeploy.pipeline.manifest import Manifest
 from ldrdeploy.report import accuracy, latency
 from ldrdeploy.report.accuracy import Table
@@ -34,9 +35,7 @@ def print_summary(release: Release, where: str) -> None:
         return
     accuracy.print_accuracy(manifest.accuracy)
     print_line("\nLatency", "bold")
-    print_table(
-        *_latency(release, Results.model_validate_json(release.checked(RESULTS).read_bytes()))
-    )
+    print_table(*_latency(release, read_results(release.folder)))
     print_notes([*manifest.notes, *raised_layers(manifest)])
     print_verdict(manifest.verdict, f"{where}/{REPORT}")
 

@@ -1,0 +1,134 @@
+"""What `--out` may and may not replace, and what `verify` notices afterwards."""
+
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from ldrdeploy.pipeline import release as pipeline
+from ldrdeploy.pipeline.folder import Release, file_record
+from ldrdeploy.pipeline.staging import drafting
+from tests.release.project import contents, run, run_json
+
+QUICK = "release model.onnx --data labels.csv --calibration calibration --target linux"
+
+
+def test_a_release_replaces_an_earlier_one_whole(project):
+    (project / "release/.DS_Store").touch()
+    run(QUICK)
+    assert not (project / "release/ios").exists()
+    assert not list(project.glob(".release*"))
+    run("verify release")
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "linux/mine/app.c", "linux/ldrnet.h"])
+def test_a_file_that_the_user_wrote_is_never_deleted(project, name):
+    (path := project / "release" / name).parent.mkdir(exist_ok=True)
+    path.write_text("mine")
+    before = contents(project)
+    assert name in run(QUICK, 2).stderr
+    assert contents(project) == before
+
+
+@pytest.mark.parametrize("out", ["frames", "labels.csv", ".", "labels.csv/below"])
+def test_other_places_are_refused(project, out):
+    before = contents(project)
+    assert "--out" in run(f"{QUICK} --out {out}", 2).stderr
+    assert contents(project) == before
+
+
+def test_a_file_that_appears_during_the_run_is_kept_too(project):
+    with drafting("release", Release.open("release").manifest) as draft:
+        (project / "release/late.txt").write_text("mine")
+        assert draft.publish().folder == project / "release.new"
+    assert (project / "release/late.txt").exists()
+
+
+def test_a_failed_release_goes_beside_one_that_passed(project):
+    before = contents(project / "release")
+    result = run(f"{QUICK} --precision int8 --max-drop 0", 1)
+    assert "release.failed" in result.stderr
+    assert contents(project / "release") == before
+    assert (project / "release.failed/FAILED.txt").exists()
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, ZeroDivisionError, OSError])
+def test_a_run_that_is_cut_short_decides_nothing_and_leaves_nothing(project, monkeypatch, failure):
+    def fail(*_):
+        raise failure
+
+    monkeypatch.setattr(pipeline, "time_locally", fail)
+    before = contents(project)
+    run(QUICK, 3)
+    assert contents(project) == before
+
+
+def test_a_run_killed_between_its_renames_is_undone_by_the_next(project):
+    manifest, before = Release.open("release").manifest, contents(project)
+    (project / ".release.partial-x/new").mkdir(parents=True)
+    shutil.move("release", ".release.partial-x/earlier")
+    with drafting("release", manifest):
+        pass
+    assert contents(project) == before
+
+
+def test_runs_into_one_folder_leave_one_whole_release(project):
+    manifest = Release.open("release").manifest
+
+    def write(number):
+        with drafting("shared", manifest) as draft:
+            for name in "ab":
+                (draft.folder / name).write_text(str(number))
+            draft.publish()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(16)))
+    assert (project / "shared/a").read_text() == (project / "shared/b").read_text()
+    assert [path.name for path in project.glob("*shared*")] == ["shared"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "finding"),
+    [
+        (lambda path: path.write_bytes(path.read_bytes() + b" "), "model.bin has changed"),
+        (lambda path: path.unlink(), "model.bin is missing"),
+        (lambda path: path.with_name("more").touch(), "more is not part of the release"),
+    ],
+)
+def test_verify_names_a_changed_missing_or_extra_file(project, damage, finding):
+    damage(project / "release/openvino/model.bin")
+    assert finding in run("verify release", 1).stdout
+
+
+def test_verify_looks_inside_the_artifacts(project):
+    run("verify release")
+    name, path = "linux/aarch64/libldrnet.so", project / "release/manifest.json"
+    shutil.copy("release/linux/x86_64/libldrnet.so", project / "release" / name)
+    manifest = json.loads(path.read_text())
+    manifest["files"][name] = file_record(project / "release" / name).model_dump()
+    path.write_text(json.dumps(manifest))
+    checks = run_json("verify release", 1)["checks"]
+    assert {(c["subject"], c["gate"]) for c in checks if c["status"] == "fail"} == {
+        ("linux", "contents")
+    }
+
+
+def test_verify_can_require_a_device_for_each_target(project):
+    checks = run_json("verify release --require-device", 1)["checks"]
+    required = {c["subject"]: c["status"] for c in checks if c["gate"] == "require-device"}
+    assert (required["android"], required["openvino"]) == ("fail", "pass")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("{", "damaged"),
+        ("[]", "not written by ldrdeploy"),
+        ('{"tool": "ldrdeploy", "format": 2}', "format 2"),
+        ('{"tool": "ldrdeploy", "format": 1}', "damaged at model"),
+    ],
+)
+def test_a_manifest_that_cannot_be_read_is_named(project, text, cause):
+    (project / "release/manifest.json").write_text(text)
+    assert cause in run("verify release", 2).stderr
