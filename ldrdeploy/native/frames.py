@@ -8,15 +8,17 @@ from ldrdeploy.graph import Graph
 from ldrdeploy.kernels.frames import PICKERS, Picker, frame_functions
 from ldrdeploy.kernels.frames.colour import matrices
 from ldrdeploy.kernels.isa import Architecture
-from ldrdeploy.native import sources, toolchain
+from ldrdeploy.native import sources
 from ldrdeploy.native.objects import compile_llvm, write_llvm
 from ldrdeploy.targets.contract import Packaging
+
+_GLUE = ("native/frame_kernels.h.jinja", "native/sampling.h", "native/planes.h", "native/frames.c")
 
 
 def frame_objects(
     graph: Graph, packaging: Packaging, architecture: Architecture, folder: Path
 ) -> list[Path]:
-    """Write them into `folder`, with the public header beside them."""
+    """Write them into `folder`."""
     pickers = {isa.name: PICKERS[isa.name] for isa in architecture.instruction_sets}
     objects, symbols = [], {}
     for picker in dict.fromkeys(pickers.values()):
@@ -25,14 +27,9 @@ def frame_objects(
         objects[-1].write_bytes(code)
 
     tables = {"pickers": pickers, "symbols": symbols, "matrices": matrices()}
-    sources.write("native/frame_kernels.h.jinja", graph, packaging, folder, **tables)
-    for source in (sources.HEADER, "native/sampling.h", "native/planes.h"):
-        sources.write(source, graph, packaging, folder)
-    glue = sources.write("native/frames.c", graph, packaging, folder)
-    return [
-        *objects,
-        toolchain.compile_c(Path(glue.name), architecture.triple, folder / "frames.o"),
-    ]
+    return objects + sources.compile_c(
+        _GLUE, graph, packaging, architecture.triple, folder, **tables
+    )
 
 
 @cache

@@ -4,9 +4,11 @@ It is all written for the default names, so that it reads as it will for most us
 """
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from ldrdeploy.graph import Graph
+from ldrdeploy.native import toolchain
 from ldrdeploy.resources import TARGET_SOURCES
 from ldrdeploy.targets.contract import Packaging
 from ldrdeploy.targets.templates import fill
@@ -32,6 +34,23 @@ def write(source: str, graph: Graph, packaging: Packaging, folder: Path, **facts
     folder.mkdir(parents=True, exist_ok=True)
     path.write_text(render(source, graph, packaging, **facts), "utf-8")
     return path
+
+
+def compile_c(
+    names: Sequence[str],
+    graph: Graph,
+    packaging: Packaging,
+    triple: str,
+    folder: Path,
+    **facts: object,
+) -> list[Path]:
+    """Write these headers and C files into `folder`, and make an object of each C file."""
+    paths = [write(name, graph, packaging, folder, **facts) for name in (HEADER, *names)]
+    return [
+        toolchain.compile_c(Path(path.name), triple, path.with_suffix(".o"))
+        for path in paths
+        if path.suffix == ".c"
+    ]
 
 
 def _spellings(packaging: Packaging) -> tuple[str, ...]:

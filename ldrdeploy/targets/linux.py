@@ -1,9 +1,10 @@
-"""The linux target: a shared library for each ABI."""
+"""The linux target: a shared library for each processor, a header, a CMake config and an example."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 from ldrdeploy.graph import Graph
+from ldrdeploy.native import sources
 from ldrdeploy.targets import native
 from ldrdeploy.targets.contract import Packaging, Runner
 from ldrdeploy.targets.native import unsupported, variants
@@ -11,10 +12,13 @@ from ldrdeploy.targets.native import unsupported, variants
 __all__ = ["build", "inspect", "load", "unsupported", "variants"]
 
 ABIS = {"x86_64": "x86_64", "aarch64": "aarch64"}
+_FILES = ("ldrnet-config.cmake", "example/CMakeLists.txt", "example/locate.c.jinja")
 
 
 def build(graphs: Mapping[str, Graph], packaging: Packaging, folder: Path) -> None:
     native.build_libraries(graphs["int8"], packaging, folder, "linux", ABIS)
+    for name in _FILES:
+        sources.write(f"linux/{name}", graphs["int8"], packaging, (folder / name).parent)
 
 
 def load(folder: Path, packaging: Packaging, variant: str) -> Runner:
@@ -22,5 +26,4 @@ def load(folder: Path, packaging: Packaging, variant: str) -> Runner:
 
 
 def inspect(folder: Path, packaging: Packaging) -> list[str]:
-    paths = (native.library_path(folder, packaging, abi) for abi in ABIS.values())
-    return [f"{path.relative_to(folder)} is missing." for path in paths if not path.is_file()]
+    return native.inspect_libraries(folder, packaging, "linux", ABIS)

@@ -11,9 +11,10 @@ _JAVA_KEYWORDS = re.compile(
     "|switch|synchronized|this|throw|throws|transient|true|try|void|volatile|while"
 )
 _TAKEN = {
-    "a class of the Java or Swift API": "document|documentlocator|frame|mask|modelinfo|plane",
+    "a class of the Java or Swift API": "document|documentlocator|frame|mask|modelinfo|plane|format",
     "a system library or header": (
-        "c|m|z|dl|rt|log|android|java|pthread|math|string|time|features|stddef|stdint|stdio|stdlib"
+        "c|m|z|dl|rt|log|android|java|jni|pthread|math|string|time|features|stddef|stdint|stdio"
+        "|stdlib|planes|sampling|frame_kernels"
     ),
     "a Swift keyword or module": (
         "any|func|guard|in|init|is|let|nil|protocol|self|struct|type|var"

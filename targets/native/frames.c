@@ -93,7 +93,8 @@ static int fill_input(const ldrnet_frame *frame, struct workspace *workspace) {
 }
 
 size_t ldrnet_frame_workspace_bytes(void) {
-    const size_t running = offsetof(struct workspace, scratch) + ldrnet_workspace_bytes();
+    size_t running = offsetof(struct workspace, scratch) + ldrnet_workspace_bytes();
+    running += -running % LDRNET_ALIGNMENT; /* As aligned_alloc wants it. */
     return running > sizeof(struct workspace) ? running : sizeof(struct workspace);
 }
 

@@ -1,20 +1,23 @@
-"""The android target: a shared library for each ABI."""
+"""The android target: an AAR with a Java API, and the same libraries beside it for C callers."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 from ldrdeploy.graph import Graph
 from ldrdeploy.targets import native
+from ldrdeploy.targets.android import archive
 from ldrdeploy.targets.contract import Packaging, Runner
 from ldrdeploy.targets.native import unsupported, variants
 
 __all__ = ["build", "inspect", "load", "unsupported", "variants"]
 
 ABIS = {"aarch64": "arm64-v8a", "armv7": "armeabi-v7a", "x86_64": "x86_64"}
+_GLUE = ("android/jni.h", "android/bridge.c")
 
 
 def build(graphs: Mapping[str, Graph], packaging: Packaging, folder: Path) -> None:
-    native.build_libraries(graphs["int8"], packaging, folder, "android", ABIS)
+    native.build_libraries(graphs["int8"], packaging, folder, "android", ABIS, _GLUE)
+    archive.write(graphs["int8"], packaging, folder, _libraries(folder, packaging))
 
 
 def load(folder: Path, packaging: Packaging, variant: str) -> Runner:
@@ -22,5 +25,9 @@ def load(folder: Path, packaging: Packaging, variant: str) -> Runner:
 
 
 def inspect(folder: Path, packaging: Packaging) -> list[str]:
-    paths = (native.library_path(folder, packaging, abi) for abi in ABIS.values())
-    return [f"{path.relative_to(folder)} is missing." for path in paths if not path.is_file()]
+    faults = native.inspect_libraries(folder, packaging, "android", ABIS)
+    return [*faults, *archive.faults(folder, packaging, _libraries(folder, packaging))]
+
+
+def _libraries(folder: Path, packaging: Packaging) -> list[Path]:
+    return [native.library_path(folder, packaging, abi) for abi in ABIS.values()]

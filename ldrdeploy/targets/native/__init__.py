@@ -1,6 +1,6 @@
 """What the targets that ship our own kernels have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,9 +33,14 @@ def library_path(folder: Path, packaging: Packaging, abi: str) -> Path:
 
 
 def build_libraries(
-    graph: Graph, packaging: Packaging, folder: Path, system: "System", abis: Folders
+    graph: Graph,
+    packaging: Packaging,
+    folder: Path,
+    system: "System",
+    abis: Folders,
+    glue: Sequence[str] = (),
 ) -> None:
-    """Write the header, and a library for each of `abis`."""
+    """Write the header, and a library for each of `abis` with the C files `glue` in it too."""
     from ldrdeploy.native import sources
     from ldrdeploy.native.frames import frame_objects
     from ldrdeploy.native.library import link_library
@@ -45,8 +50,10 @@ def build_libraries(
         output = library_path(folder, packaging, abi)
         output.parent.mkdir()
         model = _compiled(graph, architecture)
+        built_for = model.program.architecture
         with TemporaryDirectory() as name:
-            extras = frame_objects(graph, packaging, model.program.architecture, Path(name))
+            extras = frame_objects(graph, packaging, built_for, Path(name))
+            extras += sources.compile_c(glue, graph, packaging, built_for.triple, Path(name))
             link_library(model, packaging.name.lower(), system, output, extras)
 
 
@@ -55,6 +62,21 @@ def load_library(folder: Path, packaging: Packaging, abis: Folders) -> Runner:
 
     path = library_path(folder, packaging, abis[HOST_MACHINE])
     return FrameRunner(path, packaging.name.lower())
+
+
+def inspect_libraries(
+    folder: Path, packaging: Packaging, system: "System", abis: Folders
+) -> list[str]:
+    from ldrdeploy.targets.native.inspection import faults
+
+    paths = {
+        architecture: library_path(folder, packaging, abi) for architecture, abi in abis.items()
+    }
+    return [
+        f"{path.relative_to(folder)} {fault}."
+        for architecture, path in paths.items()
+        for fault in faults(path, architecture, packaging.name.lower(), system)
+    ]
 
 
 @lru_cache(maxsize=3)
