@@ -78,7 +78,8 @@ def _corner_part(parts: Sequence[Part]) -> Part:
     wide = [part for part in parts if not part.is_map and part.width >= 8]
     if not wide:
         raise ModelError(
-            f"its outputs ({_widths(parts)}) hold neither the 8 values of four corners nor a mask."
+            f"its outputs ({_widths(parts)}) hold neither the 8 values of four corners nor a mask. "
+            "If the corners span several outputs, say so with --heads, as in --heads corners:8"
         )
     exact = [part for part in wide if part.width == 8 and not part.is_softmax]
     pages = [part for part in wide if is_page(part.vectors[:, :8])]
@@ -95,9 +96,19 @@ def _corner_part(parts: Sequence[Part]) -> Part:
     if len(candidates) != 1:
         _ambiguous(parts, "which values are the corners")
     (leader,) = candidates
-    if not likely and any(is_page(leader.vectors[:, n : n + 8]) for n in range(leader.width - 7)):
+    if not likely and _has_corners_inside(leader.vectors):
         _ambiguous(parts, "where the corners begin")
     return leader
+
+
+def _has_corners_inside(values: Array) -> bool:
+    """Whether a page starts later on, followed by its border points if there is room for any."""
+    for start in range(1, values.shape[1] - 7):
+        corners, borders = values[:, start : start + 8], values[:, start + 8 : start + 16]
+        outlined = borders.shape[1] == _BORDER_STEP and on_outline(corners, borders).all()
+        if (outlined or values.shape[1] < 16) and is_page(corners):
+            return True
+    return False
 
 
 def _border_width(corners: Array, values: Array) -> int:

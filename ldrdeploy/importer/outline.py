@@ -1,4 +1,4 @@
-"""What a head's values look like, as (probes, values): corners, points on an outline, or neither."""
+"""What a head's (probes, values) look like: corners, points on an outline, or neither."""
 
 import numpy as np
 
@@ -28,8 +28,8 @@ def on_outline(corners: Array, values: Array) -> Array:
     offsets = values.reshape(len(values), -1, 1, 2) - starts
     along = (offsets * edges).sum(-1) / np.maximum((edges**2).sum(-1), 1e-12)
     distances = np.linalg.norm(offsets - along.clip(0, 1)[..., None] * edges, axis=-1).min(-1)
-    return np.median(distances, axis=0) < _OUTLINE_TOLERANCE
+    return np.mean(distances < _OUTLINE_TOLERANCE, axis=0) > 0.5
 
 
 def _near_image(values: Array) -> Array:
-    return (np.abs(values - 0.5) < 0.9).all(axis=1)
+    return np.abs(values - 0.5).max(axis=1) < 0.9

@@ -13,8 +13,8 @@ from ldrdeploy.importer.source import Source
 from ldrdeploy.importer.translate import as_output
 from ldrdeploy.importer.views import Array
 
-TOLERANCE = 1e-3
-"""Of an output's largest value, or of 1 if that is more. Rounding stays about 100 times lower."""
+TOLERANCE = 5e-4
+"""Of an output's largest value, or of 1 if that is more. Rounding is seldom above 1e-5."""
 
 _PAGES = (
     ((0.22, 0.15), (0.17, 0.86), (0.80, 0.82), (0.74, 0.19)),

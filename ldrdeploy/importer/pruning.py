@@ -14,6 +14,7 @@ from ldrdeploy.importer.passes import LOCAL, simplify
 from ldrdeploy.importer.views import Array
 
 _SIGMOID = ops.Unary("sigmoid")
+_ROUNDING = 1e-5
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ def split_outputs(draft: Draft, probed: Sequence[Array]) -> list[Part]:
 
 
 def prune(draft: Draft, parts: Sequence[Part], heads: Sequence[Head]) -> Kept:
-    """Given:   features -> corners, borders, classes, as three layers or as one
+    """Name the outputs that `heads` keeps, and drop whatever served only the others.
+
+    Given:   features -> corners, borders, classes, as three layers or as one
     Result:  features -> corners, classes
     """
     nodes = [draft[name] for name in draft.outputs.values()]
@@ -52,7 +55,8 @@ def prune(draft: Draft, parts: Sequence[Part], heads: Sequence[Head]) -> Kept:
     draft.outputs, expected = {}, {}
     for public, role in (("corners", "corners"), ("scores", "class")):
         picks = [
-            (n, channels[(owners == n) & (roles == role)]) for n in np.unique(owners[roles == role])
+            (n, channels[(owners == n) & (roles == role)])
+            for n in sorted(set(owners[roles == role]))
         ]
         if picks:
             draft.outputs[public] = join(draft, [select(draft, nodes[n], c) for n, c in picks]).name
@@ -68,7 +72,7 @@ def prune(draft: Draft, parts: Sequence[Part], heads: Sequence[Head]) -> Kept:
 def _keep_mask(draft: Draft, node: Node, part: Part, channel: int) -> Kept:
     """The mask is a probability, whether the model ends in one or in logits."""
     values, notes = part.values, []
-    if not _is_probability(draft, node):
+    if values.min() < -_ROUNDING or values.max() > 1 + _ROUNDING:
         op = _SIGMOID if part.width == 1 else ops.Softmax(0)
         node = draft.add(op, [node], node.shape)
         with np.errstate(over="ignore"):
@@ -105,14 +109,3 @@ def _joined_heads(draft: Draft, node: Node) -> Iterator[Node]:
             yield from _joined_heads(draft, piece)
     else:
         yield node
-
-
-def _is_probability(draft: Draft, node: Node) -> bool:
-    match op := node.op:
-        case ops.Clip() | ops.Conv():
-            return op.low >= 0 and op.high <= 1
-        case ops.Resize() | ops.Reshape() | ops.Transpose() | ops.Slice() | ops.DepthToSpace():
-            return _is_probability(draft, draft.sources(node)[0])
-        case ops.Concat() | ops.Pool() | ops.Binary(kind="mul" | "max" | "min"):
-            return all(_is_probability(draft, source) for source in draft.sources(node))
-    return isinstance(op, ops.Softmax) or op == _SIGMOID

@@ -86,7 +86,8 @@ def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
 
 
 def _refuse_unknown(nodes: list[onnx.NodeProto], image: str) -> None:
-    from_image, unknown = {image}, {}
+    from_image = {image}
+    unknown: dict[str, str] = {}
     for node in nodes:
         if from_image.intersection(node.input) or node.op_type in ("If", "Loop"):
             from_image.update(filter(None, node.output))

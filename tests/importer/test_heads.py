@@ -187,6 +187,7 @@ def sigmoid(values):
         (1, "y = Identity(a)", lambda y: sigmoid(y[0, 0])),
         (1, "b = Sigmoid(a)\n y = Transpose<perm=[0, 2, 3, 1]>(b)", lambda y: y[0, :, :, 0]),
         (1, "b = Sigmoid(a)\n y = Squeeze(b)", lambda y: y),
+        (1, "b = Sigmoid(a)\n y = Mean(b, b)", lambda y: y[0, 0]),
         (2, "y = Softmax<axis=1>(a)", lambda y: y[0, 1]),
         (2, "y = Transpose<perm=[0, 2, 3, 1]>(a)", lambda y: sigmoid(y[0, ..., 1] - y[0, ..., 0])),
     ],
@@ -195,7 +196,7 @@ def test_a_mask_is_the_probability_of_document(imported, channels, ending, proba
     source = parse(f"{STEM} a = Conv(x0, normal_{channels}x8x1x1)\n {ending}")
     rgb = pixels(12, 10)
     model = imported(source)
-    assert kinds(model.graph) == ["conv", "tanh", "conv", "sigmoid"]
+    assert kinds(model.graph)[:4] == ["conv", "tanh", "conv", "sigmoid"]
     expected = probability(run_source(source, rgb)[0])
     np.testing.assert_allclose(reference.outputs(model.graph, rgb)["mask"], expected, atol=1e-5)
 

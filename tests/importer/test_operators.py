@@ -1,14 +1,20 @@
 """Each case asserts the nodes that it becomes; `simplified` checks the numbers."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from ldrdeploy.errors import ModelError
+from ldrdeploy.importer.operators import OPERATORS
 from tests.importer.building import after_stem
 
-pairs = lambda low, high: st.lists(st.integers(low, high), min_size=2, max_size=2)  # noqa: E731
+
+def pairs(low, high):
+    return st.lists(st.integers(low, high), min_size=2, max_size=2)
 
 
 @pytest.mark.parametrize(
@@ -165,6 +171,12 @@ def test_resizing(mode, coordinates, rounding, height, width):
     )
     body = f'y = Resize<{method}>(x0, "", "", sizes)'
     assert after_stem(body, sizes=[1, 8, height, width]) == ["resize"]
+
+
+def test_the_manual_lists_exactly_the_operators():
+    manual = (Path(__file__).parents[2] / "docs/models.md").read_text()
+    rows = manual.partition("| kind | operators |")[2].partition("\n\n")[0]
+    assert set(re.findall(r"\b[A-Z]\w+", rows)) == set(OPERATORS)
 
 
 def test_one_dimensional_layers_run_on_a_row():

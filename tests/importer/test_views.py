@@ -69,6 +69,23 @@ def test_shape_arithmetic_branches_and_casts_of_constants_are_worked_out():
     assert after_stem(body) == ["abs", "mul"]
 
 
+def test_tensorflows_space_to_batch_is_a_dilation():
+    body = """a = Reshape(x0, split)
+              b = Transpose<perm=[2, 4, 0, 1, 3]>(a)
+              c = Reshape(b, batch)
+              d = Conv(c, normal_2x8x3x3)
+              e = Reshape(d, phases)
+              f = Transpose<perm=[2, 3, 0, 4, 1]>(e)
+              y = Reshape(f, whole)"""
+    shapes = {"split": [8, 6, 2, 5, 2], "batch": [4, 8, 6, 5], "phases": [2, 2, 2, 4, 3]}
+    assert after_stem(body, whole=[1, 2, 8, 6], **shapes) == ["conv", "reshape"]
+
+
+def test_a_sequence_of_chunks_is_sliced_directly():
+    body = "a = SplitToSequence<axis=1>(x0, width)\n y = SequenceAt(a, index)"
+    assert after_stem(body, width=4, index=1) == []
+
+
 def test_space_to_depth_becomes_three_axis_transposes():
     assert set(after_stem("y = SpaceToDepth<blocksize=2>(x0)")) == {"reshape", "transpose"}
 

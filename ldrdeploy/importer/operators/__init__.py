@@ -6,6 +6,7 @@ from ldrdeploy.importer.operators import (
     elementwise,
     joining,
     layout,
+    pooling,
     reduction,
     resizing,
 )
@@ -17,6 +18,7 @@ OPERATORS: dict[str, Translation] = {
     **elementwise.OPERATORS,
     **joining.OPERATORS,
     **layout.OPERATORS,
+    **pooling.OPERATORS,
     **reduction.OPERATORS,
     **resizing.OPERATORS,
 }

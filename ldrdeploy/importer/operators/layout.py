@@ -59,6 +59,17 @@ def _split(call: Call) -> list[View]:
     ]
 
 
+def _split_to_sequence(call: Call) -> View:
+    """A sequence of equal parts is a tensor with one more axis, in front."""
+    axis, widths = call.attribute("axis", 0), call.setting("split", 1)
+    if widths is None and not call.attribute("keepdims", 1):
+        return call.data.moved(lambda table: np.moveaxis(table, axis, 0))
+    count = len(widths) if isinstance(widths, list) else call.data.shape[axis] / (widths or 1)
+    if np.ptp(widths or 1) or count % 1:
+        raise ModelError("its parts differ in size. Export it with optimize=True.")
+    return call.data.moved(lambda table: np.stack(np.split(table, int(count), axis)))
+
+
 def _gather(call: Call) -> View:
     indices, axis = call.weights(1), call.attribute("axis", 0) % call.data.ndim
     check_tensor((*call.data.shape[:axis], *indices.shape, *call.data.shape[axis + 1 :]))
@@ -107,9 +118,11 @@ OPERATORS: dict[str, Translation] = {
     "Gather": _gather,
     "Identity": lambda call: call.data,
     "Reshape": _reshape,
+    "SequenceAt": lambda call: call.data.moved(lambda table: table[call.weights(1).item()]),
     "Slice": _slice,
     "SpaceToDepth": _space_to_depth,
     "Split": _split,
+    "SplitToSequence": _split_to_sequence,
     "Squeeze": _squeeze,
     "Tile": _tile,
     "Transpose": lambda call: transposed(call.data, call.attribute("perm")),

@@ -1,0 +1,43 @@
+"""MaxPool and AveragePool."""
+
+from functools import partial
+from typing import Literal
+
+from ldrdeploy.errors import ModelError
+from ldrdeploy.graph import Node, ops
+from ldrdeploy.importer.operators.call import Call, Translation
+from ldrdeploy.importer.operators.windows import as_image, padding_of, pair, whole, windowed
+from ldrdeploy.importer.views import View
+
+
+def _pool(kind: Literal["max", "mean"], call: Call, source: Node) -> View:
+    draft, kernel, strides = (
+        call.data.draft,
+        pair(call, "kernel_shape", 1),
+        pair(call, "strides", 1),
+    )
+    if (pair(call, "dilations", 1) > 1).any():
+        raise ModelError("dilated pooling cannot be compiled.")
+    before, after = padding_of(call, source, kernel)
+    if call.attribute("count_include_pad") and (before + after).any():
+        padding = ops.Pad((*whole(before), *whole(after)))
+        size = source.shape[1:] + before + after
+        source = draft.add(padding, [source], (source.shape.channels, *size))
+        starts_before, before, after = size - after, before * 0, after * 0
+    else:
+        starts_before = source.shape[1:] + before
+    room = source.shape[1:] + before + after - kernel
+    size = room // strides + 1
+    if call.attribute("ceil_mode"):
+        size += (room % strides > 0) & (size * strides < starts_before)
+        after = after + ((size - 1) * strides - room).clip(0)
+    op: ops.Op = ops.Pool(kind, whole(kernel), whole(strides), (*whole(before), *whole(after)))
+    if whole(kernel) == source.shape[1:] and not (before + after).any():
+        op = ops.Reduce(kind, (1, 2))
+    return as_image(call, draft.add(op, [source], (source.shape.channels, *size)))
+
+
+OPERATORS: dict[str, Translation] = {
+    "AveragePool": windowed(partial(_pool, "mean")),
+    "MaxPool": windowed(partial(_pool, "max")),
+}
