@@ -6,7 +6,7 @@ from ldrdeploy.errors import InputError
 from ldrdeploy.gates.predictions import Predictions, predict
 from ldrdeploy.pipeline.cache import Cache
 from ldrdeploy.pipeline.evaluation import Evaluation
-from ldrdeploy.pipeline.folder import Release
+from ldrdeploy.pipeline.folder import FLOAT_ONNX, Release
 from ldrdeploy.pipeline.inputs import left_out
 from ldrdeploy.pipeline.subjects import float_subject
 
@@ -50,5 +50,6 @@ class Frames:
 
 def _evaluation(release: Release, dataset: Dataset) -> Evaluation:
     manifest = release.manifest
+    release.checked(FLOAT_ONNX)
     reference = float_subject(release.folder)
     return Evaluation(dataset, manifest.model, manifest.resize, reference, Cache(enabled=False))

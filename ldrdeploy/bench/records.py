@@ -2,10 +2,10 @@
 
 from datetime import datetime
 from itertools import chain
-from typing import Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, PositiveInt, computed_field
+from pydantic import BaseModel, Field, PositiveInt, computed_field, model_validator
 
 from ldrdeploy.devices.records import Condition, DeviceInfo, Placement
 from ldrdeploy.gates.limits import Limits
@@ -24,7 +24,9 @@ class Process(BaseModel):
     peak_bytes: int | None = None
     settled: bool = True
     """Whether the times had stopped drifting when warm-up ended."""
-    bursts: list[list[PositiveInt]] = []
+    bursts: list[Annotated[list[PositiveInt], Field(min_length=1)]] = Field(
+        default_factory=list, min_length=1
+    )
 
     @property
     def times(self) -> list[int]:
@@ -39,7 +41,7 @@ class Moment(BaseModel):
 
 class Timing(BaseModel):
     mode: Mode = "burst"
-    processes: list[Process] = []
+    processes: list[Process] = Field(default_factory=list, min_length=1)
     condition: Condition = Condition()
     """At the end."""
     curve: list[Moment] = []
@@ -88,6 +90,15 @@ class Run(BaseModel):
     untimed: str = ""
     """Why there are no timings, where that is no fault."""
     fault: str = ""
+
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        if self.baseline:
+            pair = (self.baseline, *self.timings[:1])
+            bursts = [[len(process.bursts) for process in timing.processes] for timing in pair]
+            if bursts[1:] != bursts[:1]:
+                raise ValueError("the baseline's bursts do not pair with the release's")
+        return self
 
     @property
     def subject(self) -> str:

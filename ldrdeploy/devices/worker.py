@@ -20,7 +20,11 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+MISSING = f"{sys.executable} lacks {{}}: install it there, or name another with --ssh-python."
+try:
+    import numpy as np
+except ImportError:
+    sys.exit(MISSING.format("openvino"))
 
 OPEN, INFER, TIME, PROFILE, MEMORY = range(1, 6)
 
@@ -139,7 +143,7 @@ def main(kind: str, model: str, *arguments: str) -> None:
             try:
                 engine = OpenVino(*arguments) if kind == "openvino" else CoreMl(*arguments)
             except ImportError as error:
-                sys.exit(f"{sys.executable} lacks {error.name}: install it, or see --ssh-python.")
+                sys.exit(MISSING.format(error.name))
             before, began = peak_bytes(), time.perf_counter_ns()
             engine.load(threads)
             reply = numbers(time.perf_counter_ns() - began) + name_bytes(engine.instruction_set())

@@ -67,10 +67,10 @@ class IosDevice(Device):
         udid = self._find().udid
         with self.locked_on_host(udid), tempfile.TemporaryDirectory(prefix="ldrdeploy-") as folder:
             self._folder, self._compiled = Path(folder), {}
-            app = self._phone.build_runner(udid, str(self.access.team_id), self._folder)
             # The app keeps every frame that it is sent, so also those of a job that was cut off.
             with suppress(DeviceError):
                 self._phone.uninstall()
+            app = self._phone.build_runner(udid, str(self.access.team_id), self._folder)
             self._phone.install(app)
             self.notes += [
                 "a twin of the package that takes a tensor ran in its place, since the runner app "

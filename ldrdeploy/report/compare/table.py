@@ -132,13 +132,15 @@ def notes(merged: Sequence[Results], rows: Sequence[Row]) -> list[str]:
     if len({results.data for results in merged} - {None}) > 1:
         found.append("The scores were taken on different frames.")
     devices = [device for results in merged for device in results.devices]
-    faults = [one.fault for device in devices for one in (device, *device.runs) if one.fault]
+    faults = [device.fault for device in devices] + [
+        run.fault for one in devices for run in one.runs
+    ]
     broken = [
         f"{row.device.name}: the outputs of row {row.number} are {row.run.outputs}."
         for row in rows
         if row.run.outputs not in (None, "sound")
     ]
-    return list(dict.fromkeys(found + faults + broken))
+    return list(dict.fromkeys(filter(None, found + faults + broken)))
 
 
 def as_csv(rows: Sequence[Row]) -> str:

@@ -1,0 +1,154 @@
+"""`bench` and `gate` on this host."""
+
+import shutil
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+LOOSE = ("--max-slowdown", 1)
+"""So that a loaded machine decides nothing here."""
+
+
+def statuses(results):
+    return {check["gate"]: check["status"] for check in results["verdict"]["checks"]}
+
+
+def test_bench_measures_every_mode_and_layer(run, release, frames):
+    began = time.monotonic()
+    results = run(
+        "bench", release(), "--data", frames, "--mode", "all", "--sustained-seconds", 0.2, "--json"
+    )
+    assert time.monotonic() - began > 4 / 30 + 0.2
+    found = results["devices"][0]["runs"][0]
+    burst, paced, sustained = found["timings"]
+    assert len(burst["processes"]) == 2
+    assert (
+        0 < burst["summary"]["p50_ms"] <= burst["summary"]["p90_ms"] <= burst["summary"]["p99_ms"]
+    )
+    assert burst["summary"]["first_result_ms"] > burst["summary"]["load_ms"] > 0
+    assert 0.5e6 < burst["summary"]["peak_bytes"] < 2e6
+    assert len(paced["processes"][0]["bursts"][0]) == 4
+    assert sustained["curve"][-1]["seconds"] >= 0.2
+    assert [name for name, _ in found["layers"]] == ["first", "second"]
+    assert found["accuracy"]["jaccard"]["value"] == pytest.approx(1, abs=1e-5)
+    assert len(list(Path("results").glob("*/*"))) == 4
+
+
+def test_openvino_runs_in_a_process_of_its_own(run, release, frames, monkeypatch):
+    monkeypatch.setattr("ldrdeploy.bench.modes.PROCESSES", 1)
+    found = run("bench", release(("openvino",)), "--data", frames, "--json")["devices"][0]["runs"][
+        0
+    ]
+    assert found["engine"] == "OpenVINO"
+    assert found["accuracy"]["drift_mean"] < 0.1
+    assert found["timings"][0]["summary"]["p50_ms"] > 0
+
+
+def test_a_release_passes_against_itself(run, release, frames):
+    results = run(
+        "gate",
+        release(),
+        "--baseline",
+        release(),
+        "--device",
+        "local",
+        "--data",
+        frames,
+        *LOOSE,
+        "--json",
+    )
+    assert {"max-slowdown", "max-regression", "max-drop", "max-size-growth"} <= set(
+        statuses(results)
+    )
+    found = results["devices"][0]["runs"][0]
+    assert len(found["baseline"]["processes"]) == len(found["timings"][0]["processes"]) >= 6
+
+
+def test_a_slower_release_fails_in_every_report(run, release):
+    words = ("--baseline", release(), "--device", "local", "--latency-only", "--out", "out")
+    assert "max-slowdown" in run("gate", release(work=80000), *words, status=1)
+    suite = ElementTree.parse("out/junit.xml").find("testsuite")
+    assert [case.get("name") for case in suite if case.find("failure") is not None] == [
+        "max-slowdown"
+    ]
+    assert (suite.get("failures"), int(suite.get("tests"))) == ("1", len(suite))
+    assert Path("out/summary.md").read_text().startswith("## FAILED")
+    run("gate", "--results", "out", status=1)
+
+
+@pytest.mark.parametrize(
+    ("changes", "flags", "failed"),
+    [
+        ({"shift": 0.05}, (), {"max-drop", "max-regression"}),
+        ({"padding": 5000}, (), {"max-size-growth"}),
+        ({}, ("--max-latency-ms", 0.001), {"max-latency-ms"}),
+    ],
+)
+def test_each_gate_can_fail(changes, flags, failed, run, release, frames):
+    words = (
+        "--baseline",
+        release(),
+        "--device",
+        "local",
+        "--data",
+        frames,
+        *LOOSE,
+        *flags,
+        "--json",
+    )
+    found = statuses(run("gate", release(**changes), *words, status=1))
+    assert {gate for gate, status in found.items() if status == "fail"} == failed
+
+
+def test_limits_for_one_device_come_from_the_file(run, release):
+    Path("ldrdeploy.toml").write_text(
+        "max-latency-ms = 1000\n[limits.local]\nmax-latency-ms = 0.001\n"
+    )
+    run("gate", release(), "--device", "local", "--latency-only", status=1)
+
+
+def test_a_baseline_without_the_artifact_gives_no_pass(run, release):
+    words = ("--baseline", release(("android",)), "--device", "local", "--latency-only")
+    assert "the baseline has no linux/int8" in run("gate", release(), *words, status=3)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--latency-only", "--device"),
+        ("--device local", "--latency-only"),
+        ("--device local --latency-only", "nothing to gate"),
+        ("--device local --latency-only --max-latency-ms 5 --max-slowdown 0.1", "needs --baseline"),
+        ("--device phone --latency-only --max-latency-ms 5", "is not a device"),
+        ("--device ssh:-oProxyCommand=x --latency-only --max-latency-ms 5", "names no host"),
+        ("--device qemu:cortex-a7 --latency-only --max-latency-ms 5", "runs the android artifact"),
+        ("--device local --target ios --latency-only --max-latency-ms 5", "holds no ios artifact"),
+        ("--results --device local", "measures nothing"),
+    ],
+)
+def test_bad_usage(words, message, run, release):
+    assert message in run("gate", release(), *words.split(), status=2)
+    assert not Path("results").exists()
+
+
+def test_a_changed_artifact_is_not_measured(run, release):
+    copy = Path(shutil.copytree(release(), "copy"))
+    (copy / "linux/x86_64/libldrnet.so").write_bytes(b"other")
+    assert "has changed" in run("bench", copy, status=2)
+
+
+def test_results_replace_only_results(run, release):
+    assert "never changes" in run("bench", release(), "--out", release() / "more", status=2)
+    run("bench", release(), "--out", "out")
+    run("bench", release(), "--out", "out")
+    Path("out/summary.md").write_text("mine")
+    assert "was not written by ldrdeploy" in run("bench", release(), "--out", "out", status=2)
+    assert Path("out/summary.md").read_text() == "mine"
+
+
+def test_devices_describes_the_named_ones(run, release):
+    (found,) = run("devices", "local", "--json")["devices"]
+    assert found["info"]["abi"] == "x86_64"
+    assert found["info"]["clusters"][0]["cpus"]
