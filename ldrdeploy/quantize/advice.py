@@ -1,4 +1,4 @@
-"""Warnings about a calibration set: too small, mostly duplicates, or unlike the evaluation frames."""
+"""Warnings that a calibration set is small, mostly duplicates, or unlike the evaluation frames."""
 
 from collections.abc import Iterable
 from itertools import islice

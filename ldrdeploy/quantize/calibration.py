@@ -5,19 +5,22 @@ from dataclasses import replace
 
 from ldrdeploy.graph import Graph, Node, Quantization
 from ldrdeploy.quantize import forms
+from ldrdeploy.quantize.arrangement import arrange
 from ldrdeploy.quantize.constraints import Constraints
+from ldrdeploy.quantize.correction import BiasCorrection
 from ldrdeploy.quantize.equalize import equalize, share_ranges
 from ldrdeploy.quantize.frames import FrameStore, Image
+from ldrdeploy.quantize.lanes import copy_channels
 from ldrdeploy.quantize.layers import integer_layer
+from ldrdeploy.quantize.measuring import measure
 from ldrdeploy.quantize.pixels import pixel_form, with_whole_mean
 from ldrdeploy.quantize.plan import Plan, make_plan, only_moves
-from ldrdeploy.quantize.rotation import rotate_streams
+from ldrdeploy.quantize.ranges import choose_range
 from ldrdeploy.quantize.sources import ErrorSources, find_error_sources
-from ldrdeploy.quantize.statistics import Statistics, measure
+from ldrdeploy.quantize.statistics import Statistics
 
-
-_GRADIENT_FRAMES = 48
-_RANKING_FRAMES = 32
+_GRADIENT_FRAMES = 96
+_RANKING_FRAMES = 48
 
 
 class Calibration:
@@ -26,20 +29,22 @@ class Calibration:
     def __init__(self, graph: Graph, frames: Iterable[Image]) -> None:
         self.source = graph
         self.frames = FrameStore(frames, *graph.input.shape[1:])
-        graph = with_whole_mean(graph)
-        plan = make_plan(graph)
-        self.graph = rotate_streams(graph, plan, self.frames.sample(_GRADIENT_FRAMES))
+        arranged = arrange(with_whole_mean(graph), self.frames.sample(_GRADIENT_FRAMES))
+        self.graph = graph = arranged.graph
         """The source's function, in the form that rounds best."""
-        seen = measure(self.graph, plan, self.frames)
-        ranges = {name: forms.widened(self.graph[name], r) for name, r in seen.ranges.items()}
-        self._statistics = replace(seen, ranges=ranges)
+        plan = make_plan(graph)
+        peaks, moments = measure(graph, plan, self.frames)
+        ranges = {n: choose_range(graph[n], peaks[n], arranged.powers[n]) for n in peaks}
+        self._statistics = Statistics(share_ranges(graph, plan, ranges, whole=False), moments)
+        self._copies = arranged.copies
+        self._correct = BiasCorrection(graph, self.frames)
         self._sources: dict[Constraints, ErrorSources] = {}
 
     def quantize(self, constraints: Constraints, raised: Collection[str] = ()) -> Graph:
         """The graph in INT8, but for the convolutions named in `raised`."""
         if constraints.weights == "float" or not make_plan(self.graph, raised).layers:
             return self.source
-        return _round(*self._prepare(constraints, raised), constraints)
+        return self._correct(_round(*self._prepare(constraints, raised), constraints))
 
     def error_sources(self, constraints: Constraints) -> ErrorSources:
         """How much each layer's weights and each tensor add to the error, with none raised."""
@@ -61,11 +66,11 @@ class Calibration:
         plan = make_plan(graph, raised)
         if constraints.activations == "float":
             return graph, replace(plan, tensors=()), statistics
-        per_tensor = constraints.activations == "per_tensor"
-        if per_tensor:
+        statistics = statistics.selected(graph, self._copies)
+        graph = copy_channels(graph, self._copies, statistics.ranges)
+        if constraints.activations == "per_tensor":
             graph, statistics = equalize(graph, plan, statistics)
-        ranges = share_ranges(graph, plan, statistics.ranges, whole=per_tensor)
-        return graph, plan, replace(statistics, ranges=ranges)
+        return graph, plan, statistics
 
 
 def _round(graph: Graph, plan: Plan, statistics: Statistics, constraints: Constraints) -> Graph:

@@ -7,7 +7,7 @@ This holds through ReLU6 too. A gain moves the bound down only as far as the end
 range, where quantization would clip it anyway.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -33,7 +33,7 @@ class Channels:
         pairs = []
         for name, numbers in self.of.items():
             node = self._graph[name]
-            if only_moves(node) and self.of.keys() >= set(node.inputs):
+            if _moves_bytes(node, self.of):
                 channels, sources = channel_sources(self._graph, node).T
                 inputs = np.concatenate([self.of[source] for source in node.inputs])
                 pairs.append(np.array([numbers[channels], inputs[sources]]))
@@ -72,13 +72,17 @@ def share_ranges(
     """Give channels between which bytes move one range; with `whole`, their tensors too."""
     channels = Channels(graph, plan)
     pairs = channels.moved() + (channels.whole_tensors() if whole else [])
-    below = channels.largest({name: -ranges[name].low for name in plan.tensors}, pairs)
-    above = channels.largest({name: ranges[name].high for name in plan.tensors}, pairs)
+    made = {name: not _moves_bytes(graph[name], plan.tensors) for name in plan.tensors}
+    below = channels.largest({name: -ranges[name].low * made[name] for name in made}, pairs)
+    above = channels.largest({name: ranges[name].high * made[name] for name in made}, pairs)
     return {name: Range(-below[name], above[name]) for name in plan.tensors}
 
 
 def equalize(graph: Graph, plan: Plan, statistics: Statistics) -> tuple[Graph, Statistics]:
-    """Stretch every channel that convolutions alone make and use over its tensor's whole range."""
+    """Stretch every channel that convolutions alone make and use over its tensor's whole range.
+
+    In the statistics that come back, all the channels of a tensor have that one range.
+    """
     channels, ranges = Channels(graph, plan), statistics.ranges
     shared = share_ranges(graph, plan, ranges, whole=True)
     filled = {
@@ -89,16 +93,14 @@ def equalize(graph: Graph, plan: Plan, statistics: Statistics) -> tuple[Graph, S
     }
     filled = channels.largest(filled, channels.moved() + channels.added())
     gains = {name: 1 / share for name, share in filled.items()}
-    return graph.replacing(_with_gains(node, gains) for node in graph.nodes), Statistics(
-        {
-            name: Range(ranges[name].low * gain, ranges[name].high * gain)
-            for name, gain in gains.items()
-        },
-        {
-            name: statistics.moments[name].scaled(gains[graph[name].inputs[0]])
-            for name in plan.layers
-        },
-    )
+    stretched = {n: Range(ranges[n].low * gain, ranges[n].high * gain) for n, gain in gains.items()}
+    moments = {n: statistics.moments[n].scaled(gains[graph[n].inputs[0]]) for n in plan.layers}
+    graph = graph.replacing(_with_gains(node, gains) for node in graph.nodes)
+    return graph, Statistics(share_ranges(graph, plan, stretched, whole=True), moments)
+
+
+def _moves_bytes(node: Node, quantized: Collection[str]) -> bool:
+    return only_moves(node) and all(name in quantized for name in node.inputs)
 
 
 def _filled(own: Range, shared: Range) -> Floats:
@@ -118,7 +120,7 @@ def _is_free(graph: Graph, plan: Plan, node: Node) -> bool:
     if isinstance(node.op, ops.Conv):
         makes = node.op.low in (0, -np.inf) and set(node.inputs[1:]) <= set(plan.tensors)
     else:
-        makes = only_moves(node) and set(node.inputs) <= set(plan.tensors)
+        makes = _moves_bytes(node, plan.tensors)
     return makes and all(map(passes_on, graph.readers(node.name)))
 
 

@@ -90,7 +90,7 @@ def _conv(conv: ops.Conv, source: Tensor, gradient: Tensor) -> Tensor:
         return next(taps)
     padded, inner = _padded_zeros(source, conv.pads)
     shape = Shape(*gradient.shape)
-    for window in reference._windows(padded, conv.kernel, conv.strides, conv.dilations, shape):
+    for window in reference.windows(padded, conv.kernel, conv.strides, conv.dilations, shape):
         window += next(taps)
     return inner
 
@@ -98,7 +98,7 @@ def _conv(conv: ops.Conv, source: Tensor, gradient: Tensor) -> Tensor:
 def _pool(pool: ops.Pool, source: Tensor, output: Tensor, gradient: Tensor) -> Tensor:
     def windows(padded: Tensor) -> list[Tensor]:
         return list(
-            reference._windows(padded, pool.kernel, pool.strides, (1, 1), Shape(*output.shape))
+            reference.windows(padded, pool.kernel, pool.strides, (1, 1), Shape(*output.shape))
         )
 
     padded, inner = _padded_zeros(source, pool.pads)

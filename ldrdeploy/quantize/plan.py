@@ -37,7 +37,7 @@ def make_plan(graph: Graph, raised: Collection[str] = ()) -> Plan:
 
 
 def only_moves(node: Node) -> bool:
-    """Whether each value that a node writes is one that it read, from a channel known beforehand."""
+    """Whether a node writes only values that it read, from channels known beforehand."""
     match node.op:
         case ops.Pool(kind="max") | ops.Resize(mode="nearest"):
             return True

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,8 +10,8 @@ from ldrdeploy.graph import Graph, reference
 from ldrdeploy.progress import track
 from ldrdeploy.quantize.frames import Image
 from ldrdeploy.quantize.gradients import backpropagate, random_direction
-from ldrdeploy.quantize.plan import conv_of, make_plan
-from ldrdeploy.quantize.probe import Probe, Tensor
+from ldrdeploy.quantize.plan import make_plan
+from ldrdeploy.quantize.probe import Probe
 
 
 @dataclass(frozen=True)
@@ -40,28 +40,26 @@ class ErrorSources:
 
 
 def find_error_sources(exact: Graph, quantized: Graph, frames: Sequence[Image]) -> ErrorSources:
-    """Make each node's own errors on exact inputs, and weigh them by the gradient at that node.
+    """Weigh what each node adds to the error of its inputs by the gradient at that node.
 
     `exact` is the float graph whose tensors `quantized` approximates.
     """
-    probe, random = Probe(exact, (node.name for node in exact.nodes)), np.random.default_rng(0)
+    names = [node.name for node in exact.nodes]
+    probes, random = (Probe(exact, names), Probe(quantized, names)), np.random.default_rng(0)
     layers = set(make_plan(exact).layers)
     weights: dict[str, float] = defaultdict(float)
     tensors: dict[str, float] = defaultdict(float)
-
-    def harm(gradient: Tensor, error: Tensor) -> float:
-        # Channels err independently, so this is a steadier estimate than the square of the sum.
-        return float(np.square((gradient * error).sum((1, 2))).sum()) / len(frames)
-
     for rgb in track(frames, "Ranking layers"):
-        values = probe(rgb)
-        for node, gradient in backpropagate(exact, values, random_direction(exact, random)):
-            rounded, value = quantized[node.name], values[node.name]
+        wanted, got = (probe(rgb) for probe in probes)
+        for node, gradient in backpropagate(exact, wanted, random_direction(exact, random)):
+            rounded, inputs = quantized[node.name], [got[name] for name in node.inputs]
+            if node.name not in layers and not rounded.quantization:
+                continue
+            unrounded = reference.compute(rounded.op, inputs, node.shape)
             if node.name in layers:
-                conv = replace(conv_of(rounded), integer=None)
-                result = reference.compute(conv, [values[name] for name in node.inputs], node.shape)
-                weights[node.name] += harm(gradient, result - value)
-            if form := rounded.quantization:
-                result = reference.dequantize(reference.quantize(value, form), form)
-                tensors[node.name] += harm(gradient, result - value)
+                error = unrounded - reference.compute(node.op, inputs, node.shape)
+                weights[node.name] += float(np.vdot(gradient, error)) ** 2 / len(frames)
+            if rounded.quantization:
+                error = got[node.name] - unrounded
+                tensors[node.name] += float(np.vdot(gradient, error)) ** 2 / len(frames)
     return ErrorSources(dict(weights), dict(tensors))
