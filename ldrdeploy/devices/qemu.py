@@ -94,12 +94,12 @@ def run_library(
     frames: Iterable[NDArray[np.uint8]],
     outputs: Shapes,
     instruction_set: str = "",
-    cpu: str = "max",
+    cpu: str = "",
     name: str = "ldrnet",
     threads: int = 1,
 ) -> list[Outputs]:
-    """The outputs of `library` on an emulated `cpu`, which for armv7 is "cortex-a7"."""
-    rgbs = list(frames)
+    """The outputs of `library` on an emulated `cpu`, by default a capable one of its ABI."""
+    rgbs, cpu = list(frames), cpu or _default_cpu(library)
     with _converse(library, cpu, name, instruction_set, counting=False) as conversation:
         session = _open(conversation, rgbs[0], outputs, threads)
         return [session.infer(rgb)[0] for rgb in rgbs]
@@ -110,10 +110,11 @@ def count_instructions(
     rgb: NDArray[np.uint8],
     outputs: Shapes,
     instruction_set: str = "",
-    cpu: str = "max",
+    cpu: str = "",
     name: str = "ldrnet",
 ) -> InstructionCount:
     """Of one inference after the first, and of its steps, each with about 30 of the runner's."""
+    cpu = cpu or _default_cpu(library)
     with _converse(library, cpu, name, instruction_set, counting=True) as conversation:
         session = _open(conversation, rgb, outputs, threads=1)
         session.infer(rgb)
@@ -125,6 +126,11 @@ def count_instructions(
     readings = np.array(re.findall(rf"^call {clock} after (\d+)$", log, re.MULTILINE), np.int64)
     total, *steps = np.diff(readings[-2 * (1 + len(names)) :])[::2].tolist()
     return InstructionCount(total, list(zip(names, steps, strict=True)), session.instruction_set)
+
+
+def _default_cpu(library: Path) -> str:
+    elf_machine = library.read_bytes()[18]
+    return {40: "cortex-a7", 62: "Haswell"}.get(elf_machine, "max")
 
 
 @contextmanager

@@ -45,6 +45,13 @@ static void *scratch(size_t bytes) {
   return memory;
 }
 
+/* Memory that ends where a page that faults begins, and has another before its first page. */
+static void *guarded(size_t bytes) {
+  size_t page = auxiliary_value(PAGE_SIZE_KEY), whole = (bytes + !bytes + page - 1) & -page;
+  char *first = (char *)map(NULL, whole + 2 * page, 0, ANONYMOUS, -1, 0) + page;
+  return (char *)map(first, whole, READABLE | WRITABLE, ANONYMOUS | FIXED, -1, 0) + whole - bytes;
+}
+
 static void *function(const char *name) {
   void *found = find(arguments[2], name);
   if (!found) fail("the library has no function ending in ", name);
@@ -71,7 +78,7 @@ static void open_library(void) {
   for (size_t i = 0; i < sizeof opening.cpus; i++) pinned |= opening.cpus[i];
   if (pinned && SYSTEM(SYS_AFFINITY, 0, sizeof opening.cpus, opening.cpus))
     fail("the cores of this cluster are offline or not allowed", "");
-  frame = allocate(opening.frame_bytes);
+  frame = guarded(opening.frame_bytes);
   outputs = allocate(8 + 4 * (opening.floats[0] + opening.floats[1])) + 8;
   resident_before = memory_bytes("VmRSS:");
 
@@ -83,7 +90,7 @@ static void open_library(void) {
   if (threads > 1) entry = function(mask ? "_run_mask_threads" : "_run_threads");
   else entry = function(mask ? "_run_mask" : "_run");
   void *sizer = function(threads > 1 ? "_threads_workspace_bytes" : "_workspace_bytes");
-  workspace = allocate(((size_t (*)(int))sizer)(threads));
+  workspace = guarded((((size_t (*)(int))sizer)(threads) + 63) & -64);
   answer[0] = now() - began;
   copy_name(answer + 1, ((char *(*)(void))function("_instruction_set"))());
   reply(answer, 8 + NAME_BYTES);

@@ -49,7 +49,16 @@ def test_a_damaged_library_is_named(damage, cause, tmp_path):
 
 def test_a_library_of_another_abi_is_refused(tmp_path):
     with pytest.raises(DeviceError, match=r"qemu:max: .*built for another ABI"):
-        qemu.run_library(build_library(tmp_path / "lib.so", "x86_64"), FRAMES, SHAPES)
+        qemu.run_library(build_library(tmp_path / "lib.so", "x86_64"), FRAMES, SHAPES, cpu="max")
+
+
+@pytest.mark.parametrize(
+    "place", ["rgb[360000]", "((char *)workspace)[1 << 20]", "((char *)workspace)[-1]"]
+)
+def test_reading_outside_a_buffer_is_fatal(place, tmp_path):
+    library = build_library(tmp_path / "lib.so", "armv7", fault=f"scores[0] = {place}")
+    with pytest.raises(DeviceError, match="SIGSEGV"):
+        qemu.run_library(library, FRAMES, SHAPES)
 
 
 def test_an_instruction_set_that_is_missing_is_named(tmp_path):
