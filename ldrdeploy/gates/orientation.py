@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import permutations
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,10 @@ from ldrdeploy.gates.statistics import mean_over_clips
 from ldrdeploy.gates.verdict import Check, Status, Verdict
 from ldrdeploy.geometry import CORNER_NAMES, Points
 
+LabelStart = Literal["own", "position", "anywhere", "ignored"]
+"""Where labels start: at the document's own top left, at the image's (as upright documents' own
+do), wherever the annotator began, or the user has said not to mind."""
+
 ORDERS = np.array(list(permutations(range(4))))
 """Every order of four corners, the unchanged one first."""
 _RINGS = np.array([int("".join(map(str, np.roll(order, -order.argmin())))) for order in ORDERS])
@@ -19,6 +24,7 @@ _FOUND = 0.5
 """The Jaccard index above which a document counts as found, so that its corners can be paired."""
 _MOST, _NOTABLE = 0.75, 0.1
 """Shares of the documents."""
+_WHY = {"own": "", "position": ", which go by position", "anywhere": ", which may start anywhere"}
 
 
 def nearest_orders(truth: Points, corners: Points) -> NDArray[np.intp]:
@@ -37,7 +43,7 @@ def gate_corner_order(
     corners: Points,
     clips: NDArray[np.intp],
     stated: Sequence[str],
-    by_position: bool,
+    start: LabelStart,
 ) -> Verdict:
     """Fail where most frames agree on another order than `stated`, and name that order.
 
@@ -50,9 +56,11 @@ def gate_corner_order(
     orders, clips = nearest_orders(truth[found], corners[found]), clips[found]
     usual = np.bincount(orders).argmax()
     turned = _RINGS[usual] == _RINGS[0]
-    against = (orders == usual) & (usual != 0) & (not by_position)
+    against = (orders == usual) & (usual != 0) & (start != "ignored")
     share = mean_over_clips(against if turned else _RINGS[orders] == _RINGS[usual], clips)
     status = share.at_most(_MOST) if share.value > _MOST else Status.PASS
+    if status == Status.FAIL and turned and start == "anywhere":
+        status = Status.UNDECIDED
     message = "The model's corners come in the labels' order."
     if status != Status.PASS:
         names = {CORNER_NAMES[old]: CORNER_NAMES[new] for new, old in enumerate(ORDERS[usual])}
@@ -61,16 +69,15 @@ def gate_corner_order(
             f"the labels', so an app would show them {'turned' if turned else 'mirrored'}. "
             f"Pass --corner-order {','.join(names[name] for name in stated)}"
         )
-        position = ", or --labels-by-position if documents lie turned and the labels ignore that"
-        message += f"{position if turned else ''}."
+        position = ", or --labels-by-position if the labels do not start at a document's top left"
+        message += f"{position if turned and start != 'own' else ''}."
     caveats = []
-    if by_position:
-        caveats.append("Orientation was not checked, since the labels go by position.")
+    if start == "ignored":
+        caveats.append("Orientation was not checked, because of --labels-by-position.")
     elif status == Status.PASS and (elsewhere := np.mean(orders != 0)) > _NOTABLE:
         caveats.append(
             f"Orientation was not confirmed: on {elsewhere:.0%} of the documents the model starts "
-            "at another corner than the labels. Either the labels go by position in the image, or "
-            "the model does."
+            f"at another corner than the labels{_WHY[start]}."
         )
     check = Check(gate="corner-order", subject="float", status=status, message=message)
     return Verdict(checks=(check,), caveats=tuple(caveats))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ldrdeploy import geometry
 from ldrdeploy.data import Frame, masks
 from ldrdeploy.geometry import Points
+from ldrdeploy.locate.document import Document
 from ldrdeploy.targets.contract import Outputs
 
 
@@ -65,7 +66,6 @@ def predict(
         fitted = masks.fit_mask(outputs["mask"]) if finite else None
         quad = geometry.stack([fitted])[0]
         return Prediction(quad, fitted is not None, [], finite, masks.mask_iou(truth, mask))
-    heads = np.split(outputs["scores"], np.cumsum(class_heads)[:-1]) if class_heads else []
-    classes = [int(head[0] > 0 if len(head) == 1 else head.argmax()) for head in heads]
     corners = outputs["corners"].reshape(4, 2).astype(float)
-    return Prediction(corners, not classes or classes[0] != 0, classes, finite, np.nan)
+    document = Document(corners, outputs.get("scores", ()), class_heads)  # type: ignore[arg-type]
+    return Prediction(corners, document.present, document.classes, finite, np.nan)

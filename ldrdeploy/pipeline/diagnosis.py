@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ldrdeploy import geometry
-from ldrdeploy.data import Frame
+from ldrdeploy.data import Dataset, Frame
 from ldrdeploy.gates.accuracy import gate_float
-from ldrdeploy.gates.orientation import gate_corner_order, paired
+from ldrdeploy.gates.orientation import LabelStart, gate_corner_order, paired
 from ldrdeploy.gates.predictions import Predictions, predict
 from ldrdeploy.gates.records import FLOAT, Accuracy
 from ldrdeploy.gates.statistics import mean_over_clips
@@ -37,14 +37,14 @@ def judge_float(
     verdict = gate_float(record, settings.limits)
     if not record.labelled:
         return record, verdict
-    scorer, by_position = evaluation.scorer, settings.labels_by_position
+    scorer, start = evaluation.scorer, _label_start(evaluation.dataset, settings)
     if not scorer.masks:
         corners, stated = scorer.reference.documents, model.options.corner_order
-        verdict += gate_corner_order(scorer.truth, corners, scorer.clips, stated, by_position)
+        verdict += gate_corner_order(scorer.truth, corners, scorer.clips, stated, start)
     if record.jaccard.value > 1 - _WORTHWHILE:
         return record, verdict
-    key = ("diagnose", evaluation.key, model.options, by_position)
-    advice = cache.value(key, str, lambda: _advice(model, evaluation, by_position))
+    key = ("diagnose", evaluation.key, model.options, start)
+    advice = cache.value(key, str, lambda: _advice(model, evaluation, start))
     status = record.jaccard.at_least(settings.limits.min_jaccard)
     if advice and status != Status.PASS:
         check = Check(gate="preprocessing", subject=FLOAT, status=status, message=advice)
@@ -54,7 +54,13 @@ def judge_float(
     return record, verdict + Verdict(caveats=(advice,) if advice else ())
 
 
-def _advice(model: ImportedModel, evaluation: Evaluation, by_position: bool) -> str:
+def _label_start(dataset: Dataset, settings: Settings) -> LabelStart:
+    if settings.labels_by_position:
+        return "ignored"
+    return "position" if dataset.by_position else "own" if dataset.own_corners else "anywhere"
+
+
+def _advice(model: ImportedModel, evaluation: Evaluation, start: LabelStart) -> str:
     """A sentence naming the flags that score best; empty if those in use are as good."""
     chosen = spread(evaluation.dataset, _TRIAL_FRAMES)
     frames, scorer = list(evaluation.frames(chosen)), evaluation.scorer
@@ -81,9 +87,7 @@ def _advice(model: ImportedModel, evaluation: Evaluation, by_position: bool) -> 
     )
     if scorer.masks:
         return advice
-    order = gate_corner_order(
-        truth, trials[best].documents, clips, stated.corner_order, by_position
-    )
+    order = gate_corner_order(truth, trials[best].documents, clips, stated.corner_order, start)
     return " ".join([advice, *(check.message for check in order.problems)])
 
 

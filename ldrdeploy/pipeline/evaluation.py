@@ -2,18 +2,21 @@
 
 import io
 import json
+import math
 import os
 import platform
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from ldrdeploy import progress
 from ldrdeploy.data import Dataset, Frame, frames
+from ldrdeploy.data.resize import resize
 from ldrdeploy.gates.predictions import Prediction, Predictions, predict
 from ldrdeploy.gates.records import Accuracy
 from ldrdeploy.gates.scoring import Scorer
@@ -23,7 +26,10 @@ from ldrdeploy.targets.contract import Provenance, Runner
 
 _KEPT_BYTES = 256 << 20
 """Resized frames that take no more than this are decoded once, and kept."""
-_CHUNK = 16
+_CHUNK_PIXELS = 4 << 20
+
+_Pair = tuple[Frame, Frame]
+"""A frame at the model's size, and at its own where that is needed."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,8 @@ class Subject:
     identity: Key
     """Equal for subjects that run the same bytes in the same way."""
     load: Callable[[], Runner]
+    camera: bool = False
+    """Whether it takes the whole frame, as YUV through `run_frame`, and resizes it itself."""
 
 
 @dataclass(frozen=True)
@@ -94,26 +102,39 @@ class Evaluation:
         unlabelled_masks = self.model.kind == "mask" and not self.dataset.labelled
         stand_in = self.reference.load() if unlabelled_masks else None
 
-        def read(chunk: list[Frame], runner: Runner) -> list[Prediction]:
-            heads = self.model.class_heads
+        def read(chunk: list[_Pair], subject: Subject, runner: Any) -> list[Prediction]:
             return [
-                predict(frame, runner(frame.rgb), heads, stand_in(frame.rgb) if stand_in else None)
-                for frame in chunk
+                predict(
+                    frame,
+                    runner.run_frame(whole.rgb) if subject.camera else runner(frame.rgb),
+                    self.model.class_heads,
+                    stand_in(frame.rgb) if stand_in else None,
+                )
+                for frame, whole in chunk
             ]
 
-        title = f"Scoring {', '.join(subject.name for subject in subjects)}"
-        stream = progress.track(self.frames(), title, len(self.dataset))
+        title = f"Scoring {subjects[0].name if len(subjects) == 1 else 'artifacts'}"
+        camera = any(subject.camera for subject in subjects)
+        stream = progress.track(self._pairs(camera), title, len(self.dataset))
+        sizes = [sample.size for sample in self.dataset] if camera else [self.model.size]
+        count = max(1, _CHUNK_PIXELS // max(map(math.prod, sizes)))
         results: list[list[Prediction]] = [[] for _ in subjects]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            while chunk := list(islice(stream, _CHUNK)):
-                for so_far, new in zip(
-                    results, pool.map(partial(read, chunk), runners), strict=True
-                ):
+            while chunk := list(islice(stream, count)):
+                found = pool.map(partial(read, chunk), subjects, runners)
+                for so_far, new in zip(results, found, strict=True):
                     so_far.extend(new)
         return [
             Run(Predictions.of(predictions), runner.provenance, runner.engine)
             for predictions, runner in zip(results, runners, strict=True)
         ]
+
+    def _pairs(self, camera: bool) -> Iterator[_Pair]:
+        if not camera:
+            return ((frame, frame) for frame in self.frames())
+        size, method = self.model.size, self.resize
+        wholes = frames(self.dataset, None)
+        return ((Frame(one.sample, resize(one.rgb, size, method)), one) for one in wholes)
 
     @cached_property
     def _kept_frames(self) -> list[Frame]:

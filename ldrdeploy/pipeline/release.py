@@ -1,9 +1,7 @@
 """`release`: every stage, then every gate, then the report."""
 
 import tempfile
-from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, FIRST_EXCEPTION, Future, wait
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +16,9 @@ from ldrdeploy.pipeline import inputs, schedule, stages, subjects
 from ldrdeploy.pipeline.cache import Cache
 from ldrdeploy.pipeline.diagnosis import judge_float
 from ldrdeploy.pipeline.emulation import check_arm
-from ldrdeploy.pipeline.evaluation import Evaluation, Subject
+from ldrdeploy.pipeline.evaluation import Evaluation
 from ldrdeploy.pipeline.folder import REPORT, RESULTS, Release, file_record
 from ldrdeploy.pipeline.raised import time_raised
-from ldrdeploy.pipeline.schedule import Variants
 from ldrdeploy.pipeline.settings import Settings
 from ldrdeploy.pipeline.source import Source, read_source
 from ldrdeploy.pipeline.staging import Draft, check_destination, drafting
@@ -29,6 +26,7 @@ from ldrdeploy.pipeline.verify import find_faults, gate_contents
 from ldrdeploy.report.release import release_page
 from ldrdeploy.resources import SAMPLE_MODEL
 from ldrdeploy.sample import write_sample
+from ldrdeploy.targets import TARGET_NAMES
 
 
 def release(model: Path | str, out: Path | str = "release", **flags: Any) -> Release:
@@ -51,18 +49,10 @@ def release(model: Path | str, out: Path | str = "release", **flags: Any) -> Rel
         reference = subjects.float_subject(draft.folder)
         evaluation = Evaluation(dataset, draft.manifest.model, settings.resize, reference, cache)
         quantizer = stages.Quantizer(draft, source.graph, calibration, cache)
-        with schedule.workers(len(plan)) as compilers, schedule.workers(1) as quantizing:
-            pending = schedule.start_quantizing(quantizing, quantizer, plan)
-            warnings = quantizing.submit(quantizer.warnings, dataset)
-            builds = schedule.start_compiling(compilers, draft, pending, cache)
-            _gate_float(draft, source, evaluation, settings, cache)
-            for ready in _as_built(builds, one_pass=not evaluation.kept):
-                _gate_targets(draft, ready, evaluation, cache)
-            draft.add(Verdict(caveats=tuple(warnings.result())))
-        variants = {target: builds[target].result() for target in targets}
-        draft.record(targets=time_raised(draft, quantizer, variants, cache))
-        stages.write_int8_onnx(draft)
-        _gate_accuracy(draft, [subjects.int8_onnx_subject(draft.folder)], evaluation)
+        with schedule.Build(draft, plan, quantizer, dataset, cache) as build:
+            _gate(draft, build, source, evaluation, settings, cache)
+            draft.add(Verdict(caveats=tuple(build.warnings.result())))
+        draft.record(targets=time_raised(draft, quantizer, build.variants(targets), cache))
         _measure(draft, baseline or None, evaluation, settings, cache)
         return draft.publish()
 
@@ -89,49 +79,36 @@ def _check_devices(settings: Settings) -> None:
         raise InputError("--max-latency-ms needs a --device to measure on, such as local.")
 
 
-def _gate_float(
-    draft: Draft, source: Source, evaluation: Evaluation, settings: Settings, cache: Cache
+def _gate(
+    draft: Draft,
+    build: schedule.Build,
+    source: Source,
+    evaluation: Evaluation,
+    settings: Settings,
+    cache: Cache,
 ) -> None:
-    record, verdict = judge_float(source.imported, evaluation, settings, cache)
-    draft.add(verdict, record)
-    if verdict.status == Status.FAIL:
-        progress.say("The float model fails, so this release will too:", "red")
-        for check in verdict.problems:
-            progress.say(f"  {check.message}", "red")
-
-
-def _as_built(builds: dict[str, Future[Variants]], one_pass: bool) -> Iterator[dict[str, Variants]]:
-    """The targets as they are finished; all at once where each pass must decode the frames."""
-    waiting = dict(builds)
-    while waiting:
-        done, _ = wait(
-            waiting.values(), return_when=FIRST_EXCEPTION if one_pass else FIRST_COMPLETED
-        )
-        yield {name: waiting.pop(name).result() for name in list(waiting) if waiting[name] in done}
-
-
-def _gate_targets(
-    draft: Draft, built: dict[str, Variants], evaluation: Evaluation, cache: Cache
-) -> None:
-    packaging = draft.manifest.packaging
-    found = {
-        target: subjects.artifact_subjects(draft.folder, packaging, target, variants)
-        for target, variants in built.items()
-    }
-    _gate_accuracy(draft, [subject for own in found.values() for subject in own], evaluation)
-    for target, (first, *_) in found.items():
-        folder = draft.folder / target
-        faults = cache.value(
-            ("inspect", first.identity), list[str], partial(find_faults, folder, packaging)
-        )
-        draft.add(gate_contents(target, faults))
-        draft.add(check_arm(folder, packaging.name, first, evaluation, cache))
-        progress.say(f"Built and scored {target}.")
-
-
-def _gate_accuracy(draft: Draft, chosen: list[Subject], evaluation: Evaluation) -> None:
-    for record in evaluation.accuracy(chosen):
-        draft.add(gate_artifact(record, draft.manifest.limits), record)
+    """Frames kept in memory score each artifact as it is built. Others are decoded once, last."""
+    packaging, found, verdicts = draft.manifest.packaging, {}, {}
+    judge = lru_cache(partial(judge_float, source.imported, evaluation, settings, cache))
+    if evaluation.kept and (early := judge()[1]).status == Status.FAIL:
+        progress.say(f"This release will fail. {early.problems[0].message}", "red")
+    for name, variants in build.as_finished():
+        own = found[name] = subjects.saved_subjects(draft.folder, packaging, name, variants)
+        if evaluation.kept:
+            evaluation.run(own)
+        if name in TARGET_NAMES:
+            folder = draft.folder / name
+            inspect = partial(find_faults, folder, packaging)
+            faults = cache.value(("inspect", own[0].identity), list[str], inspect)
+            arm = check_arm(folder, packaging.name, own[0], evaluation, cache)
+            verdicts[name] = gate_contents(name, faults) + arm
+            progress.say(f"Built {name}.")
+    names = [*settings.chosen_targets, subjects.ONNX]
+    records = evaluation.accuracy([subject for name in names for subject in found[name]])
+    reference, verdict = judge()
+    draft.record(accuracy=(reference, *records))
+    draft.add(verdict, *(gate_artifact(record, settings.limits) for record in records))
+    draft.add(*(verdicts[name] for name in settings.chosen_targets))
 
 
 def _measure(

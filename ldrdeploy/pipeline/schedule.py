@@ -1,63 +1,64 @@
 """Stages side by side: a target compiles as soon as its models are quantized.
 
-    quantizer   | statistics | android, linux | ios ...  | openvino |
+    quantizer   | statistics | android, linux | ios ... | openvino |
     a target                                  | compile android ............ |
-    the caller  | float model |                          | score ios | score android |
+    the caller  | float model |                         | score ios |        | score android |
 
-Threads do, since the long steps run in LLVM, ONNX Runtime and numpy.
+Threads do, since the long steps run in clang, ONNX Runtime and numpy.
 """
 
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import AbstractContextManager
 
+from ldrdeploy.data import Dataset
 from ldrdeploy.pipeline.cache import Cache
 from ldrdeploy.pipeline.manifest import Variant
-from ldrdeploy.pipeline.stages import Compiler, Plan, Quantizer
+from ldrdeploy.pipeline.stages import Compiler, Plan, Quantizer, model_names, write_int8_onnx
 from ldrdeploy.pipeline.staging import Draft
-from ldrdeploy.quantize import Constraints
+from ldrdeploy.pipeline.subjects import ONNX
 
 Variants = dict[str, Variant]
 
 
-@contextmanager
-def workers(count: int) -> Iterator[ThreadPoolExecutor]:
-    """The block waits for its results. After a failure, nothing waits for the rest."""
-    pool = ThreadPoolExecutor(count)
-    try:
-        yield pool
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+class Build(AbstractContextManager["Build"]):
+    """Quantizes and compiles `plan` in the background, from the moment that it is made."""
 
+    def __init__(
+        self, draft: Draft, plan: Plan, quantizer: Quantizer, evaluation: Dataset, cache: Cache
+    ) -> None:
+        self._draft, self._plan = draft, plan
+        self._pools = quantizing, compiling = ThreadPoolExecutor(1), ThreadPoolExecutor(len(plan))
+        self._models = {
+            constraints: quantizing.submit(quantizer.variant, name, constraints)
+            for constraints, name in model_names(plan).items()
+        }
+        compiler = Compiler(draft.manifest.packaging, cache)
+        self._jobs: dict[Future[None], str] = {
+            compiling.submit(self._compile, compiler, target): target for target in plan
+        }
+        self._jobs[quantizing.submit(self._export)] = ONNX
+        self.warnings = quantizing.submit(quantizer.warnings, evaluation)
 
-def start_quantizing(
-    pool: ThreadPoolExecutor, quantizer: Quantizer, plan: Plan
-) -> dict[str, dict[str, Future[Variant]]]:
-    """Targets with equal constraints share one model, which is named after the first."""
-    started: dict[Constraints, Future[Variant]] = {}
-    for target, variants in plan.items():
-        for name, constraints in variants.items():
-            if constraints not in started:
-                started[constraints] = pool.submit(
-                    quantizer.variant, f"{target}-{name}", constraints
-                )
-    return {
-        target: {name: started[constraints] for name, constraints in variants.items()}
-        for target, variants in plan.items()
-    }
+    def __exit__(self, *_: object) -> None:
+        """After a failure, nothing waits for the steps that are left."""
+        for pool in self._pools:
+            pool.shutdown(wait=False, cancel_futures=True)
 
+    def as_finished(self) -> Iterator[tuple[str, Iterable[str]]]:
+        """Each folder of the release, with the names of its variants."""
+        for job in as_completed(self._jobs):
+            job.result()
+            yield self._jobs[job], self._plan.get(self._jobs[job], ())
 
-def start_compiling(
-    pool: ThreadPoolExecutor,
-    draft: Draft,
-    pending: Mapping[str, Mapping[str, Future[Variant]]],
-    cache: Cache,
-) -> dict[str, Future[Variants]]:
-    compiler = Compiler(draft.manifest.packaging, cache)
+    def variants(self, targets: Iterable[str]) -> dict[str, Variants]:
+        return {
+            target: {name: self._models[form].result() for name, form in self._plan[target].items()}
+            for target in targets
+        }
 
-    def build(target: str) -> Variants:
-        variants = {name: future.result() for name, future in pending[target].items()}
-        compiler.compile_into(draft, target, variants)
-        return variants
+    def _compile(self, compiler: Compiler, target: str) -> None:
+        compiler.compile_into(self._draft, target, self.variants([target])[target])
 
-    return {target: pool.submit(build, target) for target in pending}
+    def _export(self) -> None:
+        write_int8_onnx(self._draft, self.variants(self._plan))

@@ -45,9 +45,9 @@ def write_float(draft: Draft, graph: Graph) -> None:
     onnx.save(to_onnx(graph), draft.folder / FLOAT_ONNX)
 
 
-def write_int8_onnx(draft: Draft) -> None:
+def write_int8_onnx(draft: Draft, targets: Mapping[str, Mapping[str, Variant]]) -> None:
     """The most accurate of the models that compute in integers, if any does."""
-    variants = [one for own in draft.manifest.targets.values() for one in own.values()]
+    variants = [one for own in targets.values() for one in own.values()]
     chosen = min(variants, key=_distance_from_int8)
     onnx.save(to_onnx(load_graph(draft.folder / chosen.graph)), draft.folder / INT8_ONNX)
 
@@ -67,6 +67,15 @@ def plan_targets(draft: Draft, graph: Graph, targets: list[str], cache: Cache) -
             key, dict[str, Constraints], partial(_plan, name, graph, packaging)
         )
     return plan
+
+
+def model_names(plan: Plan) -> dict[Constraints, str]:
+    """Targets with equal constraints share one quantized model, which is named after the first."""
+    names: dict[Constraints, str] = {}
+    for target, variants in plan.items():
+        for variant, constraints in variants.items():
+            names.setdefault(constraints, f"{target}-{variant}")
+    return names
 
 
 def _plan(name: str, graph: Graph, packaging: Packaging) -> dict[str, Constraints]:

@@ -16,8 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ldrdeploy.errors import InputError
-from ldrdeploy.gates.records import FLOAT, Accuracy
-from ldrdeploy.gates.verdict import Check, Status, Verdict
+from ldrdeploy.gates.verdict import Status, Verdict
 from ldrdeploy.pipeline.folder import MANIFEST, Release, file_record, is_release, list_files
 from ldrdeploy.pipeline.manifest import Manifest
 
@@ -31,14 +30,8 @@ class Draft:
     def record(self, **fields: Any) -> None:
         self.manifest = self.manifest.model_copy(update=fields)
 
-    def add(self, verdict: Verdict, *accuracy: Accuracy) -> None:
-        """Findings arrive as their stages finish, and are kept in an order that does not vary."""
-        total, records = self.manifest.verdict + verdict, (*self.manifest.accuracy, *accuracy)
-        checks = tuple(sorted(total.checks, key=_rank))
-        self.record(
-            verdict=Verdict(checks=checks, caveats=tuple(sorted(total.caveats))),
-            accuracy=tuple(sorted(records, key=_rank)),
-        )
+    def add(self, *verdicts: Verdict) -> None:
+        self.record(verdict=sum(verdicts, self.manifest.verdict))
 
     def seal(self) -> Release:
         """Write the manifest of the files that are there now."""
@@ -90,10 +83,6 @@ def drafting(out: Path | str, manifest: Manifest) -> Iterator[Draft]:
         stack.callback(_discard, scratch, place)
         (scratch / "new").mkdir()
         yield Draft(scratch / "new", place, manifest)
-
-
-def _rank(finding: Check | Accuracy) -> tuple[bool, str]:
-    return finding.subject not in ("data", FLOAT), finding.subject
 
 
 def _obstacle(place: Path, passed: bool) -> str | None:

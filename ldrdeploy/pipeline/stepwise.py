@@ -1,6 +1,7 @@
 """The stages of a release, one at a time. Each writes a folder that the next can read."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from ldrdeploy import quantize
 from ldrdeploy.errors import InputError
 from ldrdeploy.gates.verdict import Verdict
 from ldrdeploy.graph import Graph
-from ldrdeploy.pipeline import inputs, schedule, stages
+from ldrdeploy.pipeline import inputs, stages
 from ldrdeploy.pipeline.cache import Cache
 from ldrdeploy.pipeline.folder import FLOAT_GRAPH, Release, is_release
 from ldrdeploy.pipeline.manifest import Manifest, Variant
@@ -40,12 +41,14 @@ def calibrate(model: Path | str, out: Path | str = "calibrated", **flags: Any) -
         stages.write_float(draft, graph)
         plan = stages.plan_targets(draft, graph, settings.chosen_targets, cache)
         quantizer = stages.Quantizer(draft, graph, dataset, cache)
-        with schedule.workers(1) as pool:
-            pending = schedule.start_quantizing(pool, quantizer, plan)
-            targets = {t: {n: v.result() for n, v in own.items()} for t, own in pending.items()}
+        models = {form: quantizer.variant(n, form) for form, n in stages.model_names(plan).items()}
+        targets = {
+            target: {name: models[form] for name, form in plan[target].items()}
+            for target in settings.chosen_targets
+        }
         draft.record(targets=targets, notes=dataset.notes)
         draft.add(Verdict(caveats=tuple(quantizer.warnings(None))))
-        stages.write_int8_onnx(draft)
+        stages.write_int8_onnx(draft, draft.manifest.targets)
         return draft.publish()
 
 
@@ -79,10 +82,10 @@ def compile_saved(
         for name in {one.graph for own in found.values() for one in own.values()} - {FLOAT_GRAPH}:
             shutil.copyfile(saved.checked(name), draft.folder / name)
         compiler = stages.Compiler(draft.manifest.packaging, cache)
-        with schedule.workers(len(found)) as pool:
+        with ThreadPoolExecutor(len(found)) as pool:
             list(pool.map(partial(compiler.compile_into, draft), found, found.values()))
         draft.record(targets=found)
-        stages.write_int8_onnx(draft)
+        stages.write_int8_onnx(draft, draft.manifest.targets)
         return draft.publish()
 
 

@@ -15,40 +15,44 @@ from ldrdeploy.pipeline.folder import FLOAT_ONNX, INT8_ONNX, Release, file_recor
 from ldrdeploy.targets import TARGET_NAMES, get_target
 from ldrdeploy.targets.contract import Outputs, Packaging, Provenance, Runner
 
+ONNX = "onnx"
+"""The folder of the INT8 ONNX file, which is scored like a target's."""
+_CAMERA_TARGETS = ("android", "linux")
+
 
 def float_subject(folder: Path) -> Subject:
     return _onnx_subject(FLOAT, folder / FLOAT_ONNX)
 
 
-def int8_onnx_subject(folder: Path) -> Subject:
-    return _onnx_subject("onnx/int8", folder / INT8_ONNX)
-
-
-def artifact_subjects(
+def saved_subjects(
     folder: Path, packaging: Packaging, target: str, variants: Iterable[str]
 ) -> list[Subject]:
+    """Each variant in `folder`/`target`, and then its entry point for camera frames."""
+    if target == ONNX:
+        return [_onnx_subject(f"{ONNX}/int8", folder / INT8_ONNX)]
     paths = list_files(folder / target)
     files = tuple((name, file_record(path).sha256) for name, path in paths.items())
 
     def load(variant: str) -> Runner:
         return get_target(target).load(folder / target, packaging, variant)
 
-    return [
-        Subject(f"{target}/{variant}", (target, variant, files), partial(load, variant))
-        for variant in variants
+    plain = [
+        Subject(f"{target}/{one}", (target, one, files), partial(load, one)) for one in variants
+    ]
+    return plain + [
+        Subject(f"{one.name} camera", (*one.identity, "camera"), one.load, camera=True)
+        for one in plain
+        if target in _CAMERA_TARGETS
     ]
 
 
 def release_subjects(release: Release, targets: Container[str] = TARGET_NAMES) -> list[Subject]:
-    packaging = release.manifest.packaging
-    return [
-        subject
-        for target, variants in release.manifest.targets.items()
-        if target in targets
-        for subject in artifact_subjects(
-            release.artifact(target).parent, packaging, target, variants
-        )
-    ]
+    found = []
+    for target, variants in release.manifest.targets.items():
+        if target in targets:
+            folder = release.artifact(target).parent
+            found += saved_subjects(folder, release.manifest.packaging, target, variants)
+    return found
 
 
 def _onnx_subject(name: str, path: Path) -> Subject:

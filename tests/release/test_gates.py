@@ -158,7 +158,7 @@ def test_the_corner_order_that_is_named_is_the_models(real, stated):
     truth = scene(40)[1].corners
     given_by_model = truth[:, [NAMES.index(name) for name in real]]
     read = given_by_model[:, [stated.index(name) for name in NAMES]]
-    verdict = gate_corner_order(truth, read, np.arange(40), stated, by_position=False)
+    verdict = gate_corner_order(truth, read, np.arange(40), stated, "own")
     assert verdict.status == (Status.PASS if real == stated else Status.FAIL)
     assert real == stated or f"--corner-order {','.join(real)}" in verdict.problems[0].message
 
@@ -166,9 +166,10 @@ def test_the_corner_order_that_is_named_is_the_models(real, stated):
 def test_labels_by_position_pass_with_turned_documents():
     truth, clips = scene(40)[1].corners, np.arange(40)
     anyhow = np.array([np.roll(quad, index, 0) for index, quad in enumerate(truth)])
-    verdict = gate_corner_order(truth, anyhow, clips, NAMES, by_position=False)
+    verdict = gate_corner_order(truth, anyhow, clips, NAMES, "position")
     assert verdict.status == Status.PASS
     assert "Orientation was not confirmed" in verdict.caveats[0]
     sideways, mirrored = np.roll(truth, 1, 1), anyhow[:, ::-1]
-    assert gate_corner_order(truth, sideways, clips, NAMES, True).status == Status.PASS
-    assert gate_corner_order(truth, mirrored, clips, NAMES, True).status == Status.FAIL
+    assert gate_corner_order(truth, sideways, clips, NAMES, "ignored").status == Status.PASS
+    assert gate_corner_order(truth, mirrored, clips, NAMES, "ignored").status == Status.FAIL
+    assert gate_corner_order(truth, sideways, clips, NAMES, "anywhere").status == Status.UNDECIDED

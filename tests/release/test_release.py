@@ -25,6 +25,12 @@ def problems(manifest):
     return {(check["subject"], check["gate"]) for check in checks if check["status"] != "pass"}
 
 
+def drop_a_frame(project, line):
+    """Other frames, so that scores are not taken from the cache, or left there for other tests."""
+    lines = (project / "labels.csv").read_text().splitlines(keepends=True)
+    (project / "labels.csv").write_text("".join(lines[:line] + lines[line + 1 :]))
+
+
 def artifacts(folder):
     return {name: data for name, data in contents(folder).items() if "/" in name}
 
@@ -106,7 +112,7 @@ def test_the_gate_judges_the_saved_file(project, monkeypatch):
 
 
 @needs_qemu
-def test_an_arm_library_that_differs_from_the_scored_one_fails(project, monkeypatch, tmp_path):
+def test_an_arm_library_that_differs_from_the_scored_one_fails(project, monkeypatch):
     verdict = ldrdeploy.Release.open("release").manifest.verdict
     assert [check.status for check in verdict.checks if check.gate == "arm"] == ["pass"] * 3
 
@@ -114,11 +120,22 @@ def test_an_arm_library_that_differs_from_the_scored_one_fails(project, monkeypa
         return [one | {"corners": one["corners"] + 1e-3} for one in real(*arguments, **keywords)]
 
     monkeypatch.setattr(qemu, "run_library", off_by_a_little)
-    (project / "labels.csv").write_text(
-        "".join((project / "labels.csv").read_text().splitlines(True)[:-1])
-    )
+    drop_a_frame(project, 1)
     manifest = run_json(f"{RELEASE} --target linux --out bad", 1)
     assert problems(manifest) == {("linux/int8 on aarch64", "arm")}
+
+
+def test_the_camera_path_is_gated_by_itself(project, monkeypatch):
+    runner = type(ldrdeploy.Release.open("release").runner("linux", "int8"))
+
+    def cropped(self, rgb, real=runner.run_frame):
+        outputs = real(self, rgb)
+        return outputs | {"corners": outputs["corners"] * 0.97}
+
+    monkeypatch.setattr(runner, "run_frame", cropped)
+    drop_a_frame(project, 2)
+    manifest = run_json(f"{RELEASE} --target linux --out bad", 1)
+    assert problems(manifest) == {("linux/int8 camera", "max-drop")}
 
 
 def test_a_budget_that_int8_misses_is_met_by_raising_layers(project):
