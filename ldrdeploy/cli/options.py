@@ -87,7 +87,7 @@ def group(argument: str, build: Callable[..., Any], **flags: dict[str, Any]) -> 
             return command(**values, **{argument: build(**own)})
 
         for name, settings in reversed(flags.items()):
-            keywords = {"flag": f"--{name.replace('_', '-')}"} | settings
+            keywords: dict[str, Any] = {"flag": f"--{name.replace('_', '-')}"} | settings
             click.option(keywords.pop("flag"), name, **keywords)(collect)
         return collect
 

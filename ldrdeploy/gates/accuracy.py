@@ -12,6 +12,7 @@ _MISTAKES = {
     "class": "gives the wrong class",
     "corner-order": "returns corners in another order than the float model",
 }
+_MEND = " Calibrate on frames more like these, or keep layers in float with --precision."
 _MORE = "Add frames from more clips."
 
 
@@ -79,7 +80,7 @@ def _loss(gate: str, subject: str, other: str, loss: Interval, limit: float) -> 
     status = loss.at_most(limit)
     ending = {
         Status.PASS: "within the limit of {}.",
-        Status.FAIL: "over the limit of {}.",
+        Status.FAIL: "over the limit of {}." + (_MEND if gate == "max-drop" else ""),
         Status.UNDECIDED: "which may lie on either side of the limit of {}. " + _MORE,
     }[status].format(limit)
     message = f"It loses {loss:.4f} against {other}, {ending}"

@@ -33,7 +33,7 @@ class Scorer:
         if dataset.labelled:
             sizes = np.array([sample.size for sample in dataset])[:, None]
             self.truth = geometry.stack([sample.corners for sample in dataset]) / sizes
-        self.present = ~np.isnan(self.truth).all((1, 2))
+        self.present = np.asarray(~np.isnan(self.truth).all((1, 2)))
         self.float_scores = self.scores(reference)
 
     def scores(self, predictions: Predictions) -> NDArray[np.float64]:
@@ -125,7 +125,8 @@ class Scorer:
             truth = reference.classes.copy()
             truth[known, 0] = np.array(given)[known]
             wrong, float_wrong = ((one.classes != truth).any(1) for one in (predictions, reference))
-            yield "class", self._compare(wrong, float_wrong, known.all() and truth.shape[1] == 1)
+            all_labelled = bool(known.all()) and truth.shape[1] == 1
+            yield "class", self._compare(wrong, float_wrong, all_labelled)
         if not self.masks:
             reordered = nearest_orders(reference.corners, predictions.corners) != 0
             reordered &= geometry.is_convex(reference.documents)

@@ -1,6 +1,7 @@
 """Judging the float model itself, and naming the flags that mend wrong preprocessing."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,19 +31,25 @@ _PLAIN = 0.1
 """A gain that is named even where the frames are too few to be sure of it."""
 
 
+class Judgement(NamedTuple):
+    accuracy: Accuracy
+    verdict: Verdict
+    notes: tuple[str, ...] = ()
+
+
 def judge_float(
     model: ImportedModel, evaluation: Evaluation, settings: Settings, cache: Cache
-) -> tuple[Accuracy, Verdict]:
+) -> Judgement:
     (record,) = evaluation.accuracy([evaluation.reference])
     verdict = gate_float(record, settings.limits)
     if not record.labelled:
-        return record, verdict
+        return Judgement(record, verdict)
     scorer, start = evaluation.scorer, _label_start(evaluation.dataset, settings)
     if not scorer.masks:
         corners, stated = scorer.reference.documents, model.options.corner_order
         verdict += gate_corner_order(scorer.truth, corners, scorer.clips, stated, start)
     if record.jaccard.value > 1 - _WORTHWHILE:
-        return record, verdict
+        return Judgement(record, verdict)
     key = ("diagnose", evaluation.key, model.options, start)
     advice = cache.value(key, str, lambda: _advice(model, evaluation, start))
     status = record.jaccard.at_least(settings.limits.min_jaccard)
@@ -50,8 +57,8 @@ def judge_float(
         check = Check(gate="preprocessing", subject=FLOAT, status=status, message=advice)
         # A corner order read from a model that is fed wrongly may itself be wrong.
         others = tuple(one for one in verdict.checks if one.gate != "corner-order")
-        return record, Verdict(checks=(*others, check))
-    return record, verdict + Verdict(caveats=(advice,) if advice else ())
+        return Judgement(record, Verdict(checks=(*others, check)))
+    return Judgement(record, verdict, (advice,) if advice else ())
 
 
 def _label_start(dataset: Dataset, settings: Settings) -> LabelStart:

@@ -15,7 +15,7 @@ from ldrdeploy.pipeline.inputs import spread
 
 _ARM64 = ("aarch64", ("cortex-a53", "cortex-a76", "max"))
 """A CPU for each set of kernels: NEON, dotprod and i8mm."""
-_LIBRARIES = {
+_LIBRARIES: dict[str, dict[str, tuple[str, tuple[str, ...]]]] = {
     "android": {"arm64-v8a": _ARM64, "armeabi-v7a": ("armv7", ("cortex-a7",))},
     "linux": {"aarch64": _ARM64},
 }

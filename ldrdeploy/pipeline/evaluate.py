@@ -42,15 +42,17 @@ def _score_model(path: Path, settings: Settings) -> tuple[list[Accuracy], list[s
     dataset, source = inputs.read_data(settings), read_source(path, settings, "optimize")
     cache, reference = Cache(False), Subject(FLOAT, (), lambda: FloatRunner(source.graph))
     evaluation = Evaluation(dataset, source.manifest.model, settings.resize, reference, cache)
-    record, verdict = judge_float(source.imported, evaluation, settings, cache)
+    record, verdict, notes = judge_float(source.imported, evaluation, settings, cache)
     advice = [c.message for c in verdict.problems if c.gate in ("preprocessing", "corner-order")]
-    return [record], [*dataset.notes, *advice, *verdict.caveats]
+    return [record], [*dataset.notes, *notes, *advice, *verdict.caveats]
 
 
 def _score_release(path: Path, settings: Settings) -> tuple[list[Accuracy], list[str]]:
     release, data = Release.open(path), inputs.read_data(settings)
     manifest, dataset = release.manifest, release.held_out(data)
     release.require_options(settings.model_options)
+    if settings.resize not in (Settings.resize, manifest.resize):
+        raise InputError(f"{path} was made for --resize {manifest.resize}, and is scored with it.")
     notes = [*data.notes, *inputs.left_out(data, dataset, "the release's calibration")]
     if not dataset.labelled:
         notes.append("There are no labels, so the float model's own output served as truth.")

@@ -55,6 +55,23 @@ class Release:
         except ValueError as error:
             raise InputError(f"{path} is damaged: {error}.") from None
 
+    @classmethod
+    def seal(cls, folder: Path, manifest: Manifest) -> "Release":
+        """Write `manifest`, with the hashes of the files that are in `folder` now."""
+        files = {name: file_record(path) for name, path in list_files(folder).items()}
+        manifest = manifest.model_copy(update={"files": files, "sha256": ""})
+        digest = hashlib.sha256(_text(manifest)).hexdigest()
+        manifest = manifest.model_copy(update={"sha256": digest})
+        (folder / MANIFEST).write_bytes(_text(manifest))
+        return cls(folder, manifest)
+
+    @property
+    def sealed(self) -> bool:
+        """Whether the manifest is as it was written."""
+        stated = self.manifest.sha256
+        text = (self.folder / MANIFEST).read_bytes().replace(stated.encode(), b"", 1)
+        return hashlib.sha256(text).hexdigest() == stated
+
     @property
     def subjects(self) -> list[tuple[str, str]]:
         """Every (target, variant)."""
@@ -131,3 +148,7 @@ def list_files(folder: Path) -> dict[str, Path]:
         path.relative_to(folder).as_posix(): path for path in paths if path.name not in _LITTER
     }
     return {name: named[name] for name in sorted(named) if name != MANIFEST}
+
+
+def _text(manifest: Manifest) -> bytes:
+    return manifest.model_dump_json(indent=2).encode() + b"\n"

@@ -64,6 +64,8 @@ class FileRecord(BaseModel, frozen=True):
 class Manifest(BaseModel, frozen=True):
     tool: Literal["ldrdeploy"] = "ldrdeploy"
     format: int = FORMAT
+    sha256: str = ""
+    """Of this file, with this field empty."""
     stage: Stage = "release"
     """The last stage that ran. Only "release" has passed through the gates."""
     verdict: Verdict = Verdict()
@@ -77,7 +79,7 @@ class Manifest(BaseModel, frozen=True):
     calibration: DataRecord | None = None
     evaluation: DataRecord | None = None
     notes: tuple[str, ...] = ()
-    """What was resolved or noticed in the data."""
+    """What was resolved or noticed in the data and the model's flags."""
     accuracy: tuple[Accuracy, ...] = ()
     versions: dict[str, str] = {}
     files: dict[str, FileRecord] = {}

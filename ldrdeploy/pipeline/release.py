@@ -51,7 +51,7 @@ def release(model: Path | str, out: Path | str = "release", **flags: Any) -> Rel
         quantizer = stages.Quantizer(draft, source.graph, calibration, cache)
         with schedule.Build(draft, plan, quantizer, dataset, cache) as build:
             _gate(draft, build, source, evaluation, settings, cache)
-            draft.add(Verdict(caveats=tuple(build.warnings.result())))
+            draft.note(*build.warnings.result())
         draft.record(targets=time_raised(draft, quantizer, build.variants(targets), cache))
         _measure(draft, baseline or None, evaluation, settings, cache)
         return draft.publish()
@@ -90,7 +90,7 @@ def _gate(
     """Frames kept in memory score each artifact as it is built. Others are decoded once, last."""
     packaging, found, verdicts = draft.manifest.packaging, {}, {}
     judge = lru_cache(partial(judge_float, source.imported, evaluation, settings, cache))
-    if evaluation.kept and (early := judge()[1]).status == Status.FAIL:
+    if evaluation.kept and (early := judge().verdict).status == Status.FAIL:
         progress.say(f"This release will fail. {early.problems[0].message}", "red")
     for name, variants in build.as_finished():
         own = found[name] = subjects.saved_subjects(draft.folder, packaging, name, variants)
@@ -105,7 +105,8 @@ def _gate(
             progress.say(f"Built {name}.")
     names = [*settings.chosen_targets, subjects.ONNX]
     records = evaluation.accuracy([subject for name in names for subject in found[name]])
-    reference, verdict = judge()
+    reference, verdict, advice = judge()
+    draft.note(*advice)
     draft.record(accuracy=(reference, *records))
     draft.add(verdict, *(gate_artifact(record, settings.limits) for record in records))
     draft.add(*(verdicts[name] for name in settings.chosen_targets))

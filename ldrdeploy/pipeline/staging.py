@@ -17,7 +17,7 @@ from typing import Any
 
 from ldrdeploy.errors import InputError
 from ldrdeploy.gates.verdict import Status, Verdict
-from ldrdeploy.pipeline.folder import MANIFEST, Release, file_record, is_release, list_files
+from ldrdeploy.pipeline.folder import Release, file_record, is_release, list_files
 from ldrdeploy.pipeline.manifest import Manifest
 
 
@@ -33,19 +33,18 @@ class Draft:
     def add(self, *verdicts: Verdict) -> None:
         self.record(verdict=sum(verdicts, self.manifest.verdict))
 
+    def note(self, *notes: str) -> None:
+        self.record(notes=(*self.manifest.notes, *notes))
+
     def seal(self) -> Release:
-        """Write the manifest of the files that are there now."""
-        self.record(files={n: file_record(path) for n, path in list_files(self.folder).items()})
-        text = self.manifest.model_dump_json(indent=2)
-        (self.folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
-        return Release(self.folder, self.manifest)
+        return Release.seal(self.folder, self.manifest)
 
     def publish(self) -> Release:
         """Move into place. A release that passed gives way only to another that passed."""
         manifest = self.manifest
         if not manifest.passed:
             (self.folder / f"{manifest.word}.txt").write_text(_warning(manifest), encoding="utf-8")
-        self.seal()
+        manifest = self.seal().manifest
         beside = f"{self._out}.{'new' if manifest.passed else manifest.word.lower()}"
         places = chain([self._out, Path(beside)], (Path(f"{beside}-{n}") for n in count(2)))
         with _locked(self._out.parent):
@@ -53,7 +52,7 @@ class Draft:
             if place.exists():
                 place.rename(self.folder.with_name("earlier"))
             self.folder.rename(place)
-        return Release(place, self.manifest)
+        return Release(place, manifest)
 
 
 def check_destination(out: Path | str) -> Path:

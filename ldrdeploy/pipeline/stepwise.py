@@ -46,8 +46,7 @@ def calibrate(model: Path | str, out: Path | str = "calibrated", **flags: Any) -
             target: {name: models[form] for name, form in plan[target].items()}
             for target in settings.chosen_targets
         }
-        draft.record(targets=targets, notes=dataset.notes)
-        draft.add(Verdict(caveats=tuple(quantizer.warnings(None))))
+        draft.record(targets=targets, notes=(*dataset.notes, *quantizer.warnings(None)))
         stages.write_int8_onnx(draft, draft.manifest.targets)
         return draft.publish()
 

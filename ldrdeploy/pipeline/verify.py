@@ -7,7 +7,7 @@ from ldrdeploy.bench.records import Results
 from ldrdeploy.bench.storage import find_results, read_results
 from ldrdeploy.errors import InputError
 from ldrdeploy.gates.verdict import Check, Status, Verdict
-from ldrdeploy.pipeline.folder import Release, file_record, list_files
+from ldrdeploy.pipeline.folder import MANIFEST, Release, file_record, list_files
 from ldrdeploy.targets import get_target
 from ldrdeploy.targets.contract import Packaging
 
@@ -63,6 +63,7 @@ def _gate_devices(release: Release, merged: list[Results]) -> Verdict:
 def _changes(release: Release) -> list[str]:
     written, found = release.manifest.files, list_files(release.folder)
     return [
+        *([] if release.sealed else [f"{MANIFEST} has changed."]),
         *(f"{name} is missing." for name in written if name not in found),
         *(f"{name} is not part of the release." for name in found if name not in written),
         *(

@@ -30,7 +30,7 @@ def print_summary(release: Release, where: str) -> None:
             (name, decimal(release.size(name))) for name in manifest.targets if release.files(name)
         ]
         print_facts([*manifest.model.facts.items(), *sizes])
-        print_notes([*manifest.notes, *raised_layers(manifest), *manifest.verdict.caveats])
+        print_notes([*manifest.notes, *raised_layers(manifest)])
         print_line(f"\nWrote {where}, which has been through no gate.")
         return
     accuracy.print_accuracy(manifest.accuracy)
@@ -52,7 +52,7 @@ def release_page(release: Release, results: Results) -> str:
         overview=accuracy.overview(manifest.accuracy),
         classes=accuracy.classes(manifest.accuracy),
         latency=_latency(release, results),
-        raised=list(raised_layers(manifest)),
+        notes=[*manifest.notes, *raised_layers(manifest)],
         settings=_settings(manifest),
         decimal=decimal,
     )

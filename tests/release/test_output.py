@@ -1,13 +1,12 @@
 """What `--out` may and may not replace, and what `verify` notices afterwards."""
 
-import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from ldrdeploy.pipeline import release as pipeline
-from ldrdeploy.pipeline.folder import Release, file_record
+from ldrdeploy.pipeline.folder import Release
 from ldrdeploy.pipeline.staging import drafting
 from tests.release.project import contents, run, run_json
 
@@ -101,13 +100,16 @@ def test_verify_names_a_changed_missing_or_extra_file(project, damage, finding):
     assert finding in run("verify release", 1).stdout
 
 
+def test_verify_notices_an_edited_manifest(project):
+    path = project / "release/manifest.json"
+    path.write_text(path.read_text().replace('"max_drop": 0.005', '"max_drop": 0.001'))
+    assert "manifest.json has changed" in run("verify release", 1).stdout
+
+
 def test_verify_looks_inside_the_artifacts(project):
     run("verify release")
-    name, path = "linux/aarch64/libldrnet.so", project / "release/manifest.json"
-    shutil.copy("release/linux/x86_64/libldrnet.so", project / "release" / name)
-    manifest = json.loads(path.read_text())
-    manifest["files"][name] = file_record(project / "release" / name).model_dump()
-    path.write_text(json.dumps(manifest))
+    shutil.copy("release/linux/x86_64/libldrnet.so", "release/linux/aarch64")
+    Release.seal(project / "release", Release.open("release").manifest)
     checks = run_json("verify release", 1)["checks"]
     assert {(c["subject"], c["gate"]) for c in checks if c["status"] == "fail"} == {
         ("linux", "contents")

@@ -150,7 +150,7 @@ def test_a_budget_that_int8_misses_is_met_by_raising_layers(project):
 def test_frames_that_calibrate_never_gate(project):
     manifest = run_json("release model.onnx --data labels.csv --target openvino --out split")
     assert (manifest["calibration"]["frames"], manifest["evaluation"]["frames"]) == (10, 30)
-    assert any("small" in caveat for caveat in manifest["verdict"]["caveats"])
+    assert any("small" in note for note in manifest["notes"])
     assert run_json("evaluate split --data labels.csv")["frames"] == 30
     refusal = run("release model.onnx --data labels.csv --calibration frames", 2)
     assert "never gate" in refusal.stderr
