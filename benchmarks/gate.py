@@ -101,6 +101,7 @@ def trials(candidate: Release, baseline: Release, count: int) -> str:
         seconds.append(time.monotonic() - began)
         (check,) = (one for one in verdict.checks if one.gate == "max-slowdown")
         verdicts[check.status] += 1
+        print(f"{seconds[-1]:.1f} s, {check.status}: {check.message}", file=sys.stderr)
         slowdowns += [check.measured.value] if check.measured else []
     counts = ", ".join(f"{verdicts[status]} {status}" for status in Status)
     return (
@@ -112,6 +113,15 @@ def trials(candidate: Release, baseline: Release, count: int) -> str:
 def ldrdeploy(*words: str | Path) -> int:
     command = [sys.executable, "-m", "ldrdeploy", *words]
     return subprocess.run(command, stdout=subprocess.DEVNULL).returncode
+
+
+def whole_command(release: Path, out: Path) -> str:
+    seconds, gate = [], ("gate", release, "--baseline", release, "--device=local", "--latency-only")
+    for _ in range(5):
+        began = time.monotonic()
+        ldrdeploy(*gate, "--out", out)
+        seconds.append(time.monotonic() - began)
+    return f"the whole command, on every local artifact: median {median(seconds):.1f} s of 5"
 
 
 def main() -> None:
@@ -126,12 +136,8 @@ def main() -> None:
             ldrdeploy("release", "--sample", "--target=linux", "--target=openvino", "--out", folder)
         release = Release.open(folder)
         slower = slowed(release, Path(scratch, "slower"))
-        began = time.monotonic()
-        gate = ("gate", folder, "--baseline", folder, "--device", "local", "--latency-only")
-        status = ldrdeploy(*gate, "--out", Path(scratch, "results"))
-        print(
-            f"the command, on all local artifacts: exit {status}, {time.monotonic() - began:.1f} s"
-        )
+        if not arguments.case:
+            print(whole_command(folder, Path(scratch, "results")), flush=True)
         for case in arguments.case or CASES:
             is_slower, noisy = CASES[case]
             with ExitStack() as stack:

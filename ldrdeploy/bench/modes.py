@@ -64,7 +64,7 @@ def sustained(device: Device, artifact: Artifact, placement: Placement, seconds:
     with samplers(device, [artifact], placement) as (sampler,):
         began = time.monotonic()
         while not curve or curve[-1].seconds < seconds:
-            times = sampler.burst(max(seconds / _CURVE_POINTS, min(seconds / 4, 1)))
+            times = sampler.burst(max(seconds / _CURVE_POINTS, min(seconds / 10, 1)))
             sampler.record.bursts.append(times[:: 1 + len(times) // _TIMES_A_POINT])
             at, middle = time.monotonic() - began, median(times) / 1e6
             curve.append(Moment(seconds=at, median_ms=middle, condition=device.condition()))

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import count
 from statistics import median
 
 import numpy as np
@@ -14,8 +15,9 @@ from ldrdeploy.devices.contract import Artifact, Device, Session
 from ldrdeploy.devices.records import Placement
 
 WARM_RUNS, WARM_SECONDS, LONGEST_WARM_SECONDS = 30, 0.25, 8.0
-SAMPLE_RUNS, SAMPLE_SECONDS, LONGEST_SAMPLE_SECONDS = 205, 0.15, 8.0
+SAMPLE_RUNS, SAMPLE_SECONDS, LONGEST_SAMPLE_SECONDS = 205, 0.16, 8.0
 """Of one process: five of them give the 1024 runs that a 99th percentile needs."""
+SAMPLE_TURNS, BURST_RUNS = 6, 24
 _SETTLED = 0.04
 _FAST, _SLOW = 0.5, 0.15
 """The weights of the newest burst in the two moving averages."""
@@ -29,8 +31,9 @@ class Sampler:
     """Nanoseconds a run, lately."""
 
     def burst(self, seconds: float) -> list[int]:
-        """At least three runs, so that their median is not the one that found the cache cold."""
-        times = self.session.time(max(3, round(seconds * 1e9 / self.pace)))
+        """Long enough that most of its runs find the caches warm again."""
+        fewest = max(3, min(BURST_RUNS, 10 * seconds * 1e9 / self.pace))
+        times = self.session.time(round(max(fewest, seconds * 1e9 / self.pace)))
         self.pace = median(times)
         return times
 
@@ -65,16 +68,14 @@ def samplers(
 
 
 def interleave(started: Sequence[Sampler], burst_seconds: float) -> None:
-    """Take turns as A B B A, so that whatever else the device does falls on both alike."""
-    began, order, turns, runs = time.monotonic(), list(started), 0, 0
-    while True:
-        for sampler in order:
+    """Take short turns, so that whatever else the device does falls on all alike."""
+    deadline = time.monotonic() + LONGEST_SAMPLE_SECONDS * len(started)
+    for turns in count(1):
+        for sampler in started:
             sampler.record.bursts.append(sampler.burst(burst_seconds))
-        order.reverse()
-        turns, runs = turns + 1, runs + min(len(one.record.bursts[-1]) for one in order)
-        each = (time.monotonic() - began) / len(order)
-        enough = runs >= SAMPLE_RUNS and each >= SAMPLE_SECONDS and turns >= 4
-        if turns % 2 == 0 and (enough or each > LONGEST_SAMPLE_SECONDS):
+        runs = min(len(sampler.record.times) for sampler in started)
+        enough = runs >= SAMPLE_RUNS and turns >= SAMPLE_TURNS
+        if (enough and turns * burst_seconds >= SAMPLE_SECONDS) or time.monotonic() > deadline:
             return
 
 

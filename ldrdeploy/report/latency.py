@@ -53,7 +53,7 @@ def accuracy_rows(*merged: Results) -> list[list[str]]:
                 run.subject,
                 runs_on(run),
                 f"{record.jaccard.value:.4f}",
-                f"{record.drop:.4f}",
+                f"{record.drop:z.4f}",
             ),
             number(record.drift_mean),
             record.provenance,

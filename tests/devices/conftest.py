@@ -43,8 +43,9 @@ def frames(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def hurried(monkeypatch, tmp_path):
     """Short waits and few runs, in a folder and under a lock of the test's own."""
-    for name in ("WARM_SECONDS", "SAMPLE_SECONDS", "WARM_RUNS", "SAMPLE_RUNS"):
+    for name in ("WARM_SECONDS", "SAMPLE_SECONDS", "WARM_RUNS", "BURST_RUNS", "SAMPLE_RUNS"):
         monkeypatch.setattr(sampling, name, 0)
+    monkeypatch.setattr(sampling, "SAMPLE_TURNS", 2)
     monkeypatch.setattr(modes, "PROCESSES", 2)
     monkeypatch.setattr(modes, "PACED_PROCESSES", 1)
     monkeypatch.setattr(modes, "PACED_FRAMES", 4)

@@ -86,13 +86,8 @@ class Row:
         threads = record["threads"] and f"{record['threads']} thread{'s' * (record['threads'] > 1)}"
         counted = run.instructions and f"{run.instructions / 1e6:.2f} M instructions"
         return [
-            *(
-                str(self.number),
-                self.label,
-                self.release,
-                f"{run.target}/{run.precision}",
-                run.engine,
-            ),
+            *(str(self.number), self.label, self.release + " as baseline" * self.is_baseline),
+            *(f"{run.target}/{run.precision}", run.engine),
             ", ".join(filter(None, (run.placement.name, record["instruction_set"], threads))),
             *(record["mode"] or counted or "not measured", record["thermal"]),
             *(number(record.get("p50_ms")), number(record.get("p90_ms"))),
@@ -154,7 +149,9 @@ def as_csv(rows: Sequence[Row]) -> str:
 
 
 def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
+    """A cell. A spreadsheet would run text that starts like a formula."""
+    if isinstance(value, float):
+        return f"{value:.8g}"
     formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if formula else value
 
