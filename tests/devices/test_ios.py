@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from ldrdeploy.devices import protocol
+from ldrdeploy.devices.contract import COMPUTE_UNITS
 from ldrdeploy.devices.ios import xcode
 
 TOOLS = Path(__file__).with_name("apple_tools.py")
@@ -119,3 +120,31 @@ def test_frames_left_by_a_lost_connection_go_with_the_next_job(phone, run, ios, 
 
 def test_a_team_is_needed(phone, run, ios):
     assert "needs --team-id" in run("bench", ios, "--device", "ios:0000-BEEF", status=2)
+
+
+CORE_ML = """
+import numpy
+ComputeUnit = {name: name for name in ("ALL", "CPU_AND_NE", "CPU_AND_GPU", "CPU_ONLY")}
+class models:
+    class MLModel:
+        def __init__(self, package, compute_units):
+            assert package.endswith(".mlpackage")
+            self.last_predict_duration_in_nano_seconds = 1000 * len(compute_units)
+        def predict(self, inputs):
+            print("Core ML writes to standard output")
+            corners = numpy.asarray(inputs["image"]).reshape(1, -1)[:, :8] / 255
+            return {"corners": corners, "scores": numpy.float16([[0, 1]])}
+"""
+
+
+def test_a_mac_runs_core_ml_itself(run, ios, frames, tmp_path, monkeypatch):
+    (tmp_path / "coremltools.py").write_text(CORE_ML)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr("ldrdeploy.devices.local.LocalDevice.targets", ("ios",))
+    monkeypatch.setattr("ldrdeploy.devices.local.COMPUTE_UNITS", COMPUTE_UNITS[1:2])
+    monkeypatch.setattr("ldrdeploy.bench.modes.PROCESSES", 1)
+    runs = run("bench", ios, "--data", frames, "--json")["devices"][0]["runs"]
+    assert {one["variant"] for one in runs} == {"int8", "int8-weights"}
+    for one in runs:
+        assert (one["engine"], one["timings"][0]["summary"]["p50_ms"]) == ("Core ML", 0.01)
+        assert one["accuracy"]["drift_mean"] < 1e-4
