@@ -19,9 +19,11 @@ def frame_objects(
     graph: Graph, packaging: Packaging, architecture: Architecture, folder: Path
 ) -> list[Path]:
     """Write them into `folder`."""
-    pickers = {isa.name: PICKERS[isa.name] for isa in architecture.instruction_sets}
+    pickers = [
+        (isa.name, one) for isa in architecture.instruction_sets for one in PICKERS[isa.name]
+    ]
     objects, symbols = [], {}
-    for picker in dict.fromkeys(pickers.values()):
+    for picker in dict.fromkeys(picker for _, picker in pickers):
         symbols[picker], code = _kernels(picker, architecture)
         objects.append(folder / f"frames_{picker.isa.name}.o")
         objects[-1].write_bytes(code)

@@ -1,4 +1,4 @@
-"""The linux target: a shared library for each processor, a header, a CMake config and an example."""
+"""The linux target: a library for each processor, a header, a CMake config and an example."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -36,9 +36,12 @@ struct workspace {
 
 static const struct frame_kernels *current_kernels(void) {
     const char *name = ldrnet_instruction_set();
-    for (size_t number = 0; number < sizeof frame_kernels / sizeof *frame_kernels; number++)
-        for (int at = 0; name[at] == frame_kernels[number].instruction_set[at]; at++)
-            if (!name[at]) return &frame_kernels[number];
+    for (size_t number = 0; number < sizeof frame_kernels / sizeof *frame_kernels; number++) {
+        const struct frame_kernels *kernels = &frame_kernels[number];
+        if (kernels->condition && !kernels->condition()) continue;
+        for (int at = 0; name[at] == kernels->instruction_set[at]; at++)
+            if (!name[at]) return kernels;
+    }
     return NULL;
 }
 

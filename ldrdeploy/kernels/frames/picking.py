@@ -12,6 +12,8 @@ from ldrdeploy.kernels.tir import Pointer, Value, concatenate
 class Picker(ABC):
     isa: ClassVar[InstructionSet]
     window_bytes: ClassVar[int]
+    condition: ClassVar[str] = ""
+    """The C function that tells whether the CPU has what this needs beyond the model's set."""
 
     @abstractmethod
     def pairs(self, window: Pointer, offsets: Value) -> tuple[Value, Value]:
@@ -46,23 +48,21 @@ class Avx2(Sse4):
     pshufb = "x86.avx2.pshuf.b"
 
 
-class Avx512(Picker):
-    """Not every CPU with VNNI can permute bytes, so this picks words and shifts out their half."""
+class _Avx512Vbmi(x86.Avx512Vnni):
+    name = "avx512vbmi"
+    features = (*x86.Avx512Vnni.features, "+avx512vbmi")
 
-    isa = x86.Avx512Vnni()
+
+class Vbmi(Picker):
+    isa = _Avx512Vbmi()
     window_bytes = 128
+    condition = "cpu_has_vbmi"
 
     def pairs(self, window: Pointer, offsets: Value) -> tuple[Value, Value]:
-        low, high = window.load("uint16", 32), (window + 64).load("uint16", 32)
-
-        def pick(offset: Value) -> Value:
-            operands = low, offset >> 1, high
-            words = window.builder.intrinsic(
-                "x86.avx512.vpermi2var.hi.512", "uint16", 32, *operands
-            )
-            return (words >> ((offset & 1) << 3) & 0xFF).view("int16")
-
-        return pick(offsets.view("uint16")), pick(offsets.view("uint16") >> 8)
+        operands = window.load("uint8", 64), offsets, (window + 64).load("uint8", 64)
+        return halves(
+            window.builder.intrinsic("x86.avx512.vpermi2var.qi.512", "uint8", 64, *operands)
+        )
 
 
 class Neon(Picker):
@@ -88,14 +88,14 @@ class Armv7(Picker):
 
 
 _AVX2, _NEON = Avx2(), Neon()
-PICKERS: dict[str, Picker] = {
-    "sse4": Sse4(),
-    "avx2": _AVX2,
-    "avxvnni": _AVX2,
-    "avx512vnni": Avx512(),
-    "neon": _NEON,
-    "dotprod": _NEON,
-    "i8mm": _NEON,
-    "armv7": Armv7(),
+PICKERS: dict[str, tuple[Picker, ...]] = {
+    "sse4": (Sse4(),),
+    "avx2": (_AVX2,),
+    "avxvnni": (_AVX2,),
+    "avx512vnni": (Vbmi(), _AVX2),
+    "neon": (_NEON,),
+    "dotprod": (_NEON,),
+    "i8mm": (_NEON,),
+    "armv7": (Armv7(),),
 }
-"""By the name of the model's instruction set."""
+"""By the name of the model's instruction set. The first whose `condition` holds is used."""

@@ -1,0 +1,112 @@
+"""The frame kernels and their planning, on every instruction set and between guard pages."""
+
+import platform
+import subprocess
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ldrdeploy.devices import qemu
+from ldrdeploy.graph import Graph, Node, Shape, ops
+from ldrdeploy.kernels.isa import ARCHITECTURES
+from ldrdeploy.native import toolchain
+from ldrdeploy.native.camera import Format
+from ldrdeploy.native.frames import frame_objects
+from ldrdeploy.resources import TARGET_SOURCES
+from ldrdeploy.targets.contract import Packaging
+from tests.packages.layouts import ROTATIONS, Layout, layouts, to_rgb
+
+SIZES = ((5, 3), (37, 21), (48, 64))
+# Each instruction set, on the oldest CPU that has its frame kernels.
+CASES = [
+    ("x86_64", "sse4", "Nehalem"),
+    ("x86_64", "avx2", "Haswell"),
+    ("x86_64", "avxvnni", "Haswell"),
+    ("x86_64", "avx512vnni", "Haswell"),
+    ("x86_64", "avx512vnni", "host"),
+    ("aarch64", "neon", "cortex-a53"),
+    ("aarch64", "dotprod", "cortex-a76"),
+    ("aarch64", "i8mm", "max"),
+    ("armv7", "armv7", "cortex-a7"),
+]
+
+
+@pytest.fixture(scope="module")
+def harness(tmp_path_factory):
+    @cache
+    def build(name, size):
+        folder, architecture = tmp_path_factory.mktemp("harness"), ARCHITECTURES[name]
+        image = Node("image", ops.Input((0.0, 0.0, 0.0)), (), Shape(3, *size[::-1]))
+        objects = frame_objects(Graph((image,), {}), Packaging(), architecture, folder)
+        source, flags = Path(__file__).with_name("frame_harness.c"), ["-I.", "-w"]
+        flags.append(f"-I{TARGET_SOURCES / 'runner'}")
+        main = toolchain.compile_c(source, architecture.triple, folder / "main.o", flags)
+        toolchain.link("-static", main, *objects, "-o", folder / "harness")
+        return folder / "harness"
+
+    return build
+
+
+@pytest.fixture(scope="module", params=CASES, ids=lambda case: "-".join(case[1:]))
+def prepare(request, harness):
+    """AVX-512 on Haswell takes the path of processors that have VNNI but no VBMI."""
+    architecture, instruction_set, cpu = request.param
+    if cpu == "host":
+        if platform.system() != "Linux" or "avx512vbmi" not in Path("/proc/cpuinfo").read_text():
+            pytest.skip("this CPU has no AVX-512 VBMI")
+    elif not qemu.emulator(architecture):
+        pytest.skip("needs qemu-user")
+    launcher = [] if cpu == "host" else [qemu.emulator(architecture), "-cpu", cpu]
+
+    def run(layout, size, at_end=True):
+        command = [*launcher, harness(architecture, size), instruction_set]
+        done = subprocess.run(command, input=layout.request(at_end), capture_output=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout[0], np.frombuffer(done.stdout[1:], np.uint8).reshape(*size[::-1], 3)
+
+    return run
+
+
+@settings(max_examples=60)
+@given(layouts(), st.sampled_from(SIZES), st.booleans())
+def test_any_layout_gives_the_bytes_of_the_shared_resize(prepare, layout, size, at_end):
+    status, rgb = prepare(layout, size, at_end)
+    assert status == 0
+    np.testing.assert_array_equal(rgb, layout.expected(size))
+
+
+def test_the_largest_sides_in_every_rotation(prepare):
+    pixels = np.random.default_rng(0).bytes(32768 * 6)
+    for rotation, (width, height) in zip(ROTATIONS, [(32768, 2), (2, 32768)] * 2, strict=True):
+        planes = [[0, 0, len(pixels), 3 * width, 3]]
+        layout = Layout(Format.RGB, width, height, rotation, [pixels], planes)
+        np.testing.assert_array_equal(prepare(layout, SIZES[1])[1], layout.expected(SIZES[1]))
+
+
+def test_sizes_do_not_wrap_around(prepare):
+    layout = Layout(Format.RGB, 4, 5, 0, [bytes(64)], [[0, 0, 64, 2**30, 3]])
+    assert prepare(layout, SIZES[0])[0] == 7
+    assert prepare(replace(layout, width=5, planes=[[0, 0, 64, 0, 2**30]]), SIZES[0])[0] == 6
+
+
+def test_colours_are_within_a_level_of_the_standards():
+    """From the published coefficients, over a grid that includes the extremes."""
+    yuv = np.stack(np.meshgrid(*[np.arange(0, 256, 5, dtype=np.uint8)] * 3), -1).reshape(-1, 1, 3)
+    standards = {
+        Format.YUV_FULL: (0, 1, 1.402, 0.344136, 0.714136, 1.772),
+        Format.YUV_VIDEO: (16, 1.164384, 1.596027, 0.391762, 0.812968, 2.017232),
+        Format.YUV_709_FULL: (0, 1, 1.5748, 0.187324, 0.468124, 1.8556),
+        Format.YUV_709_VIDEO: (16, 1.164384, 1.792741, 0.213249, 0.532909, 2.112402),
+    }
+    for format, (black, gain, v_red, u_green, v_green, u_blue) in standards.items():
+        matrix = np.array([[gain, 0, v_red], [gain, -u_green, -v_green], [gain, u_blue, 0]])
+        exact = ((yuv - np.array([black, 128, 128])) @ matrix.T).clip(0, 255)
+        assert np.abs(to_rgb(yuv, format) - exact).max() < 0.6
+    by_opencv = cv2.cvtColor(np.ascontiguousarray(yuv[..., [0, 2, 1]]), cv2.COLOR_YCrCb2RGB)
+    assert np.abs(to_rgb(yuv, Format.YUV_FULL) - by_opencv.astype(int)).max() <= 1
