@@ -11,8 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ldrdeploy.graph import Graph, Node, ops
-from ldrdeploy.graph.reference import public_shape
+from ldrdeploy.graph import Graph, Node, ops, reference
 from ldrdeploy.targets.ios import operators
 from ldrdeploy.targets.ios.coreml import builder as mb
 from ldrdeploy.targets.ios.coreml import builder_lock, coremltools, types
@@ -77,7 +76,7 @@ class _Writer:
         return [
             mb.reshape(
                 x=self._read(name, np.float32),
-                shape=[1, *public_shape(self.graph, public)],
+                shape=[1, *reference.public_shape(self.graph, public)],
                 name=public,
             )
             for public, name in self.graph.outputs.items()
@@ -85,7 +84,8 @@ class _Writer:
 
     def _compute(self, node: Node) -> Value:
         if isinstance(node.op, ops.Constant):
-            return node.op.value.reshape(1, *node.shape)
+            stored = reference.evaluate(self.graph, node, [])
+            return reference.dequantize(stored, node.quantization)[None]
         dtype: Float = np.float32 if node.name in self.head else np.float16
         inputs = [self._read(name, dtype) for name in node.inputs]
         if isinstance(node.op, ops.Conv):
@@ -111,7 +111,7 @@ class _Writer:
     def _store(self, node: Node, real: Value) -> None:
         form = node.quantization
         # Only the image has a zero point per channel, and float16 holds its values exactly.
-        if form is None or np.ptp(form.zero_point):
+        if form is None or np.ptp(form.zero_point) or isinstance(node.op, ops.Constant):
             self.stored[node.name] = _Stored(real)
             return
         zero_point = np.int8(0) if form.zero_point[0] == 128 else form.zero_point[0]

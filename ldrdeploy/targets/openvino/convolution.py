@@ -25,23 +25,22 @@ def integer_conv(graph: Graph, node: Node, stored: Sequence[Value]) -> Value:
     """The node's stored tensor, from those of its input and its optional residual."""
     assert isinstance(node.op, ops.Conv)
     output, channels = node.quantization, node.shape.channels
-    if len(stored) == 1:
-        pixels = _pixels_at_once(graph, node, node.op)
-        real = Quantization(np.ones(channels, np.float32), np.zeros(channels, np.uint8))
-        form = output or real
-        sums = _sums(graph, node, stored[0], form.scale, form.zero_point, pixels)
-        sums = levels.to_levels(sums) if output else operators.clip(sums, node.op.low, node.op.high)
-        return levels.regrouped(sums, channels)
+    residual = stored_as(graph[node.inputs[1]]) if len(stored) > 1 else None
+    if output and residual:
+        # Counted in the residual's steps, the sum takes the residual's levels as they are.
+        sums = _sums(graph, node, stored[0], residual.scale, -residual.zero_point.astype(int), 1)
+        form = Quantization(output.scale / residual.scale, output.zero_point)
+        sums = _fusable(sums, reach=256 * (1 + form.scale.max()))
+        return levels.quantize(opset.add(sums, stored[1]), form)
 
-    # Counted in the residual's steps, the sum takes the residual's levels as they are.
-    residual = stored_as(graph[node.inputs[1]])
-    sums = _sums(graph, node, stored[0], residual.scale, -residual.zero_point.astype(int))
-    if output is None:
-        total = opset.multiply(opset.add(sums, stored[1]), per_channel(residual.scale))
-        return operators.clip(total, node.op.low, node.op.high)
-    form = Quantization(output.scale / residual.scale, output.zero_point)
-    sums = _fusable(sums, reach=256 * (1 + form.scale.max()))
-    return levels.quantize(opset.add(sums, stored[1]), form)
+    pixels = _pixels_at_once(graph, node, node.op)
+    if output:
+        sums = _sums(graph, node, stored[0], output.scale, output.zero_point, pixels)
+        return levels.regrouped(levels.to_levels(sums), channels)
+    sums = _sums(graph, node, stored[0], np.ones(channels), np.zeros(channels, int), pixels)
+    if residual:
+        sums = opset.add(sums, levels.dequantize(stored[1], residual))
+    return levels.regrouped(operators.clip(sums, node.op.low, node.op.high), channels)
 
 
 def _sums(
@@ -50,7 +49,7 @@ def _sums(
     source: Value,
     unit: NDArray[np.floating],
     offset: NDArray[np.integer],
-    pixels: int = 1,
+    pixels: int,
 ) -> Value:
     """(convolution + bias) / unit + offset."""
     conv, form = node.op, stored_as(graph[node.inputs[0]])
@@ -80,9 +79,10 @@ def _sums(
 def _pixels_at_once(graph: Graph, node: Node, conv: ops.Conv) -> int:
     """How many neighbouring output pixels to compute as the channels of one, to fill the lanes.
 
-    Parting them again is free only where the result has one reader.
+    Parting them again is free only on a plain chain: no residual comes in, and one node reads.
     """
-    if conv.groups > 1 or conv.dilations[1] > 1 or not graph.only_reader(node.name):
+    chained = len(node.inputs) == 1 and graph.only_reader(node.name)
+    if conv.groups > 1 or conv.dilations[1] > 1 or not chained:
         return 1
     fitting = range(1, max(_LANES // node.shape.channels, 1) + 1)
     return max(count for count in fitting if node.shape.width % count == 0)

@@ -4,6 +4,8 @@ A FakeQuantize that puts out levels tells the CPU plugin to keep a tensor in byt
 saturating store of the kernel before it.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -52,6 +54,12 @@ def padded(levels: Value, pads: ops.Pads, form: Quantization) -> Value:
     width += left + right
     pixels = opset.concat([*border(top, width), pixels, *border(bottom, width)], 1)
     return to_levels(channels_first(opset.convert(pixels, np.float32)))
+
+
+def joined(parts: Sequence[Value], axis: int) -> Value:
+    """Levels concatenated as bytes. Among floats, a constant part would undo the quantization."""
+    pixels = opset.concat([opset.convert(part, np.uint8) for part in parts], axis)
+    return to_levels(opset.convert(pixels, np.float32))
 
 
 def regrouped(tensor: Value, channels: int) -> Value:

@@ -1,9 +1,11 @@
 """The canonical graph as an OpenVINO model."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ldrdeploy.graph import Graph, Node, ops
-from ldrdeploy.graph.reference import public_shape
+from ldrdeploy.graph import Graph, Node, Quantization, ops, reference
+from ldrdeploy.graph.arithmetic import stored_as
 from ldrdeploy.quantize.plan import channel_sources, only_moves
 from ldrdeploy.targets.openvino import ir, levels, operators
 from ldrdeploy.targets.openvino.convolution import integer_conv
@@ -23,7 +25,7 @@ def lower(graph: Graph) -> openvino.Model:
 
     results = []
     for public, name in graph.outputs.items():
-        results.append(operators.reshape(values[name], (1, *public_shape(graph, public))))
+        results.append(operators.reshape(values[name], (1, *reference.public_shape(graph, public))))
         results[-1].output(0).set_names({public})
     model = openvino.Model(results, [image], "localizer")
     model.set_rt_info(sum(_is_integer(graph, node) for node in graph.nodes), ir.INTEGER_LAYERS)
@@ -41,13 +43,25 @@ def _read_image(node: Node, image: Value) -> Value:
 
 
 def _lower_node(graph: Graph, node: Node, stored: list[Value]) -> Value:
+    """A node's levels if it is quantized, and otherwise its real value."""
+    if isinstance(node.op, ops.Constant):
+        return operators.floats(reference.evaluate(graph, node, [])[None])
     if _is_integer(graph, node):
         return integer_conv(graph, node, stored)
+    if isinstance(node.op, ops.Concat) and node.quantization:
+        parts = zip(node.inputs, stored, _shares(graph, node, node.op.axis), strict=True)
+        return levels.joined([_part(graph[name], *rest) for name, *rest in parts], node.op.axis + 1)
     if _moves_levels(graph, node):
         return operators.compute(node.op, stored, node.shape)
-    forms = [graph[name].quantization for name in node.inputs]
+
+    op, forms = node.op, [graph[name].quantization for name in node.inputs]
     real = [levels.dequantize(value, form) for value, form in zip(stored, forms, strict=True)]
-    result = operators.compute(node.op, real, node.shape)
+    if isinstance(op, ops.Conv) and forms[0]:
+        # The plugin would fold the scales in itself, and lose the layer's precision mark doing so.
+        scales = forms[0].scale.reshape(op.groups, -1, 1, 1).repeat(len(op.weight) // op.groups, 0)
+        op = replace(op, weight=op.weight * scales)
+        real[0] = levels.less(stored[0], forms[0].zero_point)
+    result = operators.compute(op, real, node.shape)
     return levels.quantize(result, node.quantization) if node.quantization else result
 
 
@@ -56,12 +70,37 @@ def _is_integer(graph: Graph, node: Node) -> bool:
     return bool(integer and graph[node.inputs[0]].quantization)
 
 
+def _shares(graph: Graph, concat: Node, axis: int) -> list[Quantization]:
+    """The quantization that each input has once it is part of `concat`."""
+    form = stored_as(concat)
+    if axis:
+        return [form] * len(concat.inputs)
+    ends = np.cumsum([graph[name].shape.channels for name in concat.inputs])[:-1]
+    return list(map(Quantization, np.split(form.scale, ends), np.split(form.zero_point, ends)))
+
+
+def _part(node: Node, stored: Value, wanted: Quantization) -> Value:
+    """A node's tensor as levels of `wanted`."""
+    form = node.quantization
+    if isinstance(node.op, ops.Constant):
+        real = reference.dequantize(stored.get_data()[0], form)
+        return opset.constant(reference.quantize(real, wanted)[None])
+    if form and _same(form, wanted):
+        return stored
+    return levels.quantize(levels.dequantize(stored, form), wanted)
+
+
 def _moves_levels(graph: Graph, node: Node) -> bool:
-    """Whether each level that a node writes is one that it read."""
-    forms = [form for name in node.inputs if (form := graph[name].quantization)]
-    if not (node.quantization and len(forms) == len(node.inputs) and only_moves(node)):
+    """Whether each level that a node with one input writes is one that it read."""
+    read, written = graph[node.inputs[0]].quantization, node.quantization
+    if not (read and written and only_moves(node)):
         return False
-    read = np.hstack([(form.scale, form.zero_point) for form in forms])
-    written = np.array([node.quantization.scale, node.quantization.zero_point])
     channels, sources = channel_sources(graph, node).T
-    return np.array_equal(written[:, channels], read[:, sources])
+    return _same(
+        Quantization(written.scale[channels], written.zero_point[channels]),
+        Quantization(read.scale[sources], read.zero_point[sources]),
+    )
+
+
+def _same(first: Quantization, second: Quantization) -> bool:
+    return bool(((first.scale == second.scale) & (first.zero_point == second.zero_point)).all())

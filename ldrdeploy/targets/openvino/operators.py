@@ -12,7 +12,7 @@ from ldrdeploy.targets.openvino.runtime import openvino
 
 opset = openvino.opset13
 Value = Any
-"""An OpenVINO node that has one output."""
+"""An output of an OpenVINO node, or a node that has only one."""
 
 _UNARY = {
     "identity": lambda value: value,
@@ -39,8 +39,6 @@ _BINARY = {
 
 def compute(op: ops.Op, inputs: Sequence[Value], shape: Shape) -> Value:
     match op:
-        case ops.Constant():
-            return floats(op.value.reshape(1, *shape))
         case ops.Conv():
             result = convolve(inputs[0], floats(grouped(op.weight, op)), op)
             for addend in (per_channel(op.bias), *inputs[1:]):
@@ -52,6 +50,8 @@ def compute(op: ops.Op, inputs: Sequence[Value], shape: Shape) -> Value:
         case ops.Pool():
             window = op.strides, op.pads[:2], op.pads[2:], op.kernel
             return opset.avg_pool(inputs[0], *window, exclude_pad=True)
+        case ops.Reduce(kind="max" | "min"):
+            return _extreme(op, inputs[0])
         case ops.Reduce():
             reduce = getattr(opset, f"reduce_{op.kind}")
             return reduce(inputs[0], integers(np.add(op.axes, 1)), keep_dims=True)
@@ -130,3 +130,10 @@ def _resize(resize: ops.Resize, source: Value, shape: Shape) -> Value:
         nearest_mode=resize.rounding,
         axes=integers([2, 3]),
     )
+
+
+def _extreme(reduce: ops.Reduce, value: Value) -> Value:
+    """TopK, since the plugin miscomputes a ReduceMax or ReduceMin that a FakeQuantize follows."""
+    for axis in reduce.axes:
+        value = opset.topk(value, integers(1), axis + 1, reduce.kind, "none").output(0)
+    return value
