@@ -30,6 +30,9 @@ pi_heif.register_heif_opener()
 # Pillow warns above its limit, and refuses above twice that.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Once glibc has freed a block this large, it reuses the memory of frames. Before that it returns
+# each to the system, and faulting the pages in again takes as long as decoding a JPEG into them.
+np.empty(31 << 20, np.uint8)
 
 
 def read_image(path: Path) -> NDArray[np.uint8]:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from itertools import cycle
 from typing import TypeVar
 
@@ -70,8 +69,8 @@ def frames(dataset: Dataset, size: Size | None, resize: str = "bilinear") -> Ite
     with ExitStack() as stack:
 
         def lane(threads: int) -> Callable[[Sample], Future[Frame]]:
-            pool = stack.enter_context(ThreadPoolExecutor(threads))
-            return partial(pool.submit, load, decoder=_Decoder())
+            pool, decoder = stack.enter_context(ThreadPoolExecutor(threads)), _Decoder()
+            return lambda sample: pool.submit(load, sample, decoder)
 
         # A video's frames have to be taken in turn, so each video keeps to one thread.
         images, others = lane(workers), [lane(1) for _ in range(min(workers, _VIDEOS_AT_ONCE))]

@@ -4,6 +4,7 @@ import os
 import threading
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,7 +26,9 @@ if TYPE_CHECKING:
     from ldrdeploy.targets.contract import Runner
 
 ROTATIONS = (0, 90, 180, 270)
-_FASTEST_FIRST = ("linux", "android", "openvino", "ios")
+_LIBRARIES = ("linux", "android")
+_FASTEST_FIRST = (*_LIBRARIES, "openvino", "ios")
+_KERNEL_SIDE = 32768
 
 AnyImage = NDArray[np.uint8] | Image.Image | os.PathLike[str] | str
 
@@ -34,13 +37,18 @@ class Locator:
     """Call it with a frame. Several threads may do so at once."""
 
     def __init__(
-        self, runner: "Runner", size: Size, class_heads: Sequence[int], resize: str = "bilinear"
+        self,
+        runner: "Runner",
+        size: Size,
+        class_heads: Sequence[int],
+        resize: str = "bilinear",
+        reentrant: bool = False,
     ) -> None:
         self.runner = runner
         self.size = size
         self.class_heads = tuple(class_heads)
         self.resize = resize
-        self._running = threading.Lock()
+        self._running = nullcontext() if reentrant else threading.Lock()
 
     def __call__(self, image: AnyImage, rotation: int = 0) -> Document:
         """Find the document in a file, a Pillow image, or a uint8 array of RGB, RGBA or grey.
@@ -51,7 +59,7 @@ class Locator:
         if rotation not in ROTATIONS:
             raise InputError(f"The rotation is {rotation}; it can be 0, 90, 180 or 270.")
         frame, turns = _pixels(image), int(rotation) // 90
-        small = resize_image(np.rot90(frame, -turns), self.size, self.resize)
+        small = self._prepare(frame, turns)
         with self._running:
             outputs = {name: np.array(tensor) for name, tensor in self.runner(small).items()}
         mask = outputs.get("mask")
@@ -64,6 +72,13 @@ class Locator:
             self.class_heads,
             None if mask is None else np.rot90(mask, turns),
         )
+
+    def _prepare(self, frame: NDArray[np.uint8], turns: int) -> NDArray[np.uint8]:
+        """The TVM libraries have a kernel that gives the same bytes."""
+        kernel = getattr(self.runner, "resize", None)
+        if kernel and self.resize == "bilinear" and max(frame.shape) <= _KERNEL_SIDE:
+            return kernel(frame, 90 * turns)
+        return resize_image(np.rot90(frame, -turns), self.size, self.resize)
 
 
 def load(
@@ -99,14 +114,19 @@ def load(
     if chosen is None:
         raise InputError(f"{path} holds no artifact for {' or '.join(wanted)}.")
     runner = release.runner(chosen, next(iter(manifest.targets[chosen])))
-    return Locator(runner, manifest.model.size, manifest.model.class_heads, manifest.resize)
+    model = manifest.model
+    return Locator(
+        runner, model.size, model.class_heads, manifest.resize, reentrant=chosen in _LIBRARIES
+    )
 
 
 def _in_float(graph: "Graph", resize: str | None) -> Locator:
     from ldrdeploy.graph.export import FloatRunner
 
     _, height, width = graph.input.shape
-    return Locator(FloatRunner(graph), (width, height), graph.class_heads, resize or "bilinear")
+    return Locator(
+        FloatRunner(graph), (width, height), graph.class_heads, resize or "bilinear", reentrant=True
+    )
 
 
 def _pixels(image: AnyImage) -> NDArray[np.uint8]:

@@ -6,7 +6,7 @@ from PIL import Image
 
 from ldrdeploy.data import held_out, load_dataset, split
 from ldrdeploy.errors import DataError
-from tests.data.writers import HEADER, TRUTH, counting_video, joined, text
+from tests.data.writers import HEADER, TRUTH, counting_video, joined, plain_csv, text
 
 
 def labelled(folder, names, moves=None):
@@ -52,6 +52,11 @@ def test_copies_stay_on_one_side_and_order_does_not_matter(tmp_path):
     assert not set(calibration.keys()) & set(evaluation.keys())
     backwards = dataset.subset(reversed(range(len(dataset))))
     assert set(split(backwards)[0].keys()) == set(calibration.keys())
+
+
+def test_labels_by_position_are_told_from_labels_that_follow_the_document(tmp_path):
+    dataset = load_dataset(plain_csv(tmp_path))
+    assert dataset.subset([0, 2, 3]).by_position and not dataset.by_position
 
 
 def test_a_copied_frame_holds_its_whole_clip_out(tmp_path):

@@ -154,6 +154,21 @@ def test_a_release_runs_its_artifact_and_keeps_its_flags(model, tmp_path, monkey
     assert "no artifact for ios" in locate("release", photo, "--target", "ios", status=2)[1]
 
 
+def test_a_library_gives_the_same_through_its_own_resize(model, tmp_path):
+    write_sample(tmp_path, 16, 1)
+    flags = {"targets": ("linux",), "no_cache": True}
+    ldrdeploy.calibrate(model, tmp_path / "saved", calibration=tmp_path / "calibration", **flags)
+    ldrdeploy.compile_saved(tmp_path / "saved", tmp_path / "release", **flags)
+    with pytest.warns(UserWarning):
+        native = ldrdeploy.load(tmp_path / "release")
+    in_numpy = Locator(lambda rgb: native.runner(rgb), native.size, native.class_heads)
+    rgba = np.random.default_rng(0).integers(0, 256, (90, 130, 4), np.uint8)
+    for frame in (rgba, rgba[..., 0], rgba[..., 2::-1], rgba[::-1], np.rot90(rgba), rgba[:1, :1]):
+        for rotation in (0, 90, 180, 270):
+            expected = in_numpy(frame, rotation).corners
+            np.testing.assert_array_equal(native(frame, rotation).corners, expected)
+
+
 @pytest.mark.parametrize("rotation", [0, 90, 180, 270])
 def test_a_real_card_in_all_four_rotations(shared, rotation):
     options = ldrdeploy.ModelOptions("imagenet", corner_order=("tl", "tr", "br", "bl"))
