@@ -149,7 +149,7 @@ def segmenter():
 
 def calibrated(graph, target, packaging):
     """Each of a target's variants, from the project's quantizer."""
-    calibration = Calibration(graph, list(frames(graph, 16)))
+    calibration = Calibration(graph, list(frames(graph, 8)))
     return {name: calibration.quantize(wish) for name, wish in target.variants(packaging).items()}
 
 

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 from numpy.typing import NDArray
 
+from ldrdeploy.quantize.rounding import MAX_PAIR
 from ldrdeploy.targets.openvino.runtime import openvino
 
 _FULL_PRECISION = (
@@ -21,8 +22,6 @@ Current releases obey the first attribute, earlier ones the second, and each ski
 _DIRECT_KERNELS = {"name": "primitives_priority", "value": "cpu:jit_avx512_1x1,cpu:jit_avx512"}
 """On thin layers these beat the default, which is built for large matrices. Other CPUs skip it."""
 _THIN_CHANNELS = 64
-_UNSATURATED_WEIGHT = 64
-"""Without VNNI two products are added in 16 bits, and 2 * 255 * 64 just fits."""
 
 INTEGER_LAYERS = ["ldrdeploy", "integer_layers"]
 """Where a model's runtime information says how many INT8 convolutions its graph had."""
@@ -62,8 +61,7 @@ def faults(xml: Path) -> Iterator[str]:
     if len(weights) != promised:
         yield f"has {len(weights)} INT8 convolutions in place of {promised}"
     for name, weight in weights:
-        depthwise = weight.shape[1:3] == (1, 1) and weight.ndim == 5
-        if not depthwise and np.abs(weight.astype(int)).max() > _UNSATURATED_WEIGHT:
+        if _saturates(weight):
             yield f"has weights in {name} that saturate on CPUs without VNNI"
     marks = [f"rt_info/attribute[@name='{mark['name']}']" for mark in _FULL_PRECISION]
     if any(layer.find(mark) is None for layer in layers for mark in marks):
@@ -83,3 +81,9 @@ def _integer_weights(model: openvino.Model) -> Iterator[tuple[str, NDArray[np.in
                 kernel = kernel.input_value(0).get_node()
             if kernel.get_element_type() == openvino.Type.i8:
                 yield layer.friendly_name, kernel.get_data()
+
+
+def _saturates(weight: NDArray[np.int8]) -> bool:
+    """Without VNNI, the products of two neighbouring input channels are added in 16 bits."""
+    pairs = np.add.reduceat(weight.astype(int), range(0, weight.shape[-3], 2), axis=-3)
+    return bool(np.abs(pairs).max() > MAX_PAIR)
