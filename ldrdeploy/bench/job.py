@@ -28,6 +28,12 @@ class Job:
         self._pending: list[tuple[Artifact, Run]] = []
 
     def run(self) -> None:
+        try:
+            self._attempt()
+        finally:
+            self.results.notes = list(dict.fromkeys(self.device.notes))
+
+    def _attempt(self) -> None:
         device, results = self.device, self.results
         for attempts_left in reversed(range(ATTEMPTS)):
             try:
@@ -43,7 +49,6 @@ class Job:
                     continue
                 results.fault = str(error)
             break
-        results.notes = list(dict.fromkeys(device.notes))
 
     def _work(self, may_retry: bool) -> None:
         if not self.results.runs:

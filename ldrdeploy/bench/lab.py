@@ -44,7 +44,7 @@ def gate_on_devices(
 def time_locally(release: Release) -> Results:
     """A quick timing of whatever this host can run, which gates nothing."""
     plan = Plan("bench", release, quick=True)
-    return measure(plan, ["local"] if _suits(get_device("local"), plan) else [], Access())
+    return measure(plan, ["local"] if _suits(get_device("local"), plan) else [], Access(wait=30))
 
 
 def measure(plan: Plan, names: Sequence[str], access: Access | None = None) -> Results:
@@ -104,9 +104,7 @@ def _side_by_side(jobs: Sequence[Job]) -> None:
     try:
         for future in progress.track([pool.submit(job.run) for job in jobs], title):
             future.result()
-    except KeyboardInterrupt:
-        interrupted.set()
-        raise
     finally:
+        interrupted.set()
         pool.shutdown()
         interrupted.clear()

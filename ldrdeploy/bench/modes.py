@@ -33,7 +33,7 @@ def until_decided(
     """Bursts of the candidate, and of the baseline if it follows, in as few rounds as decide."""
     timings = [Timing() for _ in artifacts]
     for rounds in range(1, latency.LOOKS[-1] + 1):
-        # The process that starts first, or gets the better core, may be the luckier one.
+        # The process that goes first may be the luckier one.
         turn = slice(None, None, 1 if rounds % 2 else -1)
         _add_round(
             timings[turn], device, artifacts[turn], device.shared_core(placement, rounds // 2)

@@ -1,6 +1,6 @@
 """What to measure."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -42,7 +42,7 @@ class Plan:
         if not self.baseline:
             return {}
         return {
-            one.subject: artifact(self.baseline, one.target, one.variant)
+            one.subject: replace(artifact(self.baseline, one.target, one.variant), role="baseline")
             for one in self.artifacts
             if (one.target, one.variant) in self.baseline.subjects
         }

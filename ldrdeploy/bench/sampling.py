@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -54,9 +55,12 @@ def samplers(
 ) -> Iterator[list[Sampler]]:
     """A fresh, warm process for each artifact."""
     with ExitStack() as stack:
+        # OpenVINO takes longer to start than to be timed, so this host starts all at once.
+        with ThreadPoolExecutor(len(artifacts) if device.kind == "local" else 1) as pool:
+            starts = [device.start(artifact, placement) for artifact in artifacts]
+            sessions = list(pool.map(stack.enter_context, starts))
         started = []
-        for artifact in artifacts:
-            session = stack.enter_context(device.start(artifact, placement))
+        for artifact, session in zip(artifacts, sessions, strict=True):
             _, first = session.infer(probe_frames(artifact.size)[0])
             started.append(
                 Sampler(session, Process(load=session.load_time, first_run=first), first)

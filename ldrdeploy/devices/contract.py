@@ -2,11 +2,10 @@
 
 import fcntl
 import os
-import tempfile
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -55,6 +54,8 @@ class Artifact:
     size: tuple[int, int]
     """The input's width and height."""
     outputs: Shapes
+    role: str = "model"
+    """What messages call it."""
 
     @property
     def subject(self) -> str:
@@ -149,8 +150,10 @@ class Device(ABC):
     @contextmanager
     def locked_on_host(self, name: str) -> Iterator[None]:
         # Any user can lock a folder, whoever made it.
-        folder = Path(tempfile.gettempdir(), f"ldrdeploy-{name}.lock")
-        folder.mkdir(exist_ok=True)
+        folder = Path(os.environ.get("LDRDEPLOY_LOCKS", "/tmp"), f"ldrdeploy-{name}.lock")
+        with suppress(FileExistsError):
+            folder.mkdir()
+            folder.chmod(0o755)
         descriptor = os.open(folder, os.O_RDONLY)
 
         def try_lock() -> bool:

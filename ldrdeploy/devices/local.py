@@ -44,5 +44,5 @@ class LocalDevice(ShellDevice):
 
         package = package_path(artifact.folder, artifact.packaging, artifact.variant)
         command = self.worker("coreml", artifact, [self.place(package), placement.name])
-        with self.converse(command) as conversation:
+        with self.converse(command, artifact.role) as conversation:
             yield RunnerSession(conversation, "Core ML", artifact.size, artifact.outputs, placement)

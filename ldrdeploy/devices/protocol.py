@@ -42,8 +42,8 @@ _GREETING_BYTES = 1 << 16
 
 
 class Conversation:
-    def __init__(self, channel: Channel, device: str) -> None:
-        self.channel, self.device = channel, device
+    def __init__(self, channel: Channel, device: str, role: str) -> None:
+        self.channel, self.device, self.role = channel, device, role
         self.doing = "starting"
         self._received = bytearray()
         self._greeted = False
@@ -141,12 +141,12 @@ class RunnerSession:
         self._seconds_a_run = 0.0
         numbers = (math.prod(self._frame_shape), *[*self._floats, 0][:2], placement.threads)
         cores = sum(1 << cpu for cpu in placement.cpus).to_bytes(128, "little")
-        conversation.doing = "loading the model"
+        conversation.doing = f"loading the {conversation.role}"
         reply = conversation.ask(
             Operation.OPEN, 8 + _NAME_BYTES, struct.pack("<4I", *numbers) + cores
         )
         self.load_time, self.instruction_set = _numbers(reply[:8])[0], _name(reply[8:])
-        conversation.doing = f"running the model ({self.instruction_set})"
+        conversation.doing = f"running the {conversation.role} ({self.instruction_set})"
 
     def infer(self, rgb: NDArray[np.uint8]) -> tuple[Outputs, int]:
         frame = rgb.reshape(self._frame_shape).tobytes()

@@ -31,7 +31,7 @@ class RemoteDevice(ShellDevice):
         self.describe()
         if self.info.abi not in programs.TRIPLES:
             raise DeviceError(f"{self.name}: its ABI is {self.info.abi}, which no artifact has.")
-        folders = f'mkdir -p "{self.lock_word}" && umask 077 && mkdir -p "{self.store_word}"'
+        folders = f'umask 077 && mkdir -p -m 755 "{self.lock_word}" && mkdir -p "{self.store_word}"'
         found = self.run(f'{folders} && echo "{self.store_word}" && echo "{self.lock_word}"')
         self._store, lock = found.splitlines()
         self._placed = {}

@@ -69,14 +69,14 @@ class ShellDevice(Device):
             engine, command = "OpenVINO", self.worker("openvino", artifact, files)
         else:
             engine, command = LIBRARY_ENGINE, self._runner(artifact, placement)
-        with self.converse(command) as conversation:
+        with self.converse(command, artifact.role) as conversation:
             yield RunnerSession(conversation, engine, artifact.size, artifact.outputs, placement)
 
     @contextmanager
-    def converse(self, command: Sequence[str]) -> Iterator[Conversation]:
+    def converse(self, command: Sequence[str], role: str = "model") -> Iterator[Conversation]:
         # A core dump would hold a frame. The shell stays, to turn a signal into a status.
         with self.spawn(f"ulimit -c 0; {shlex.join(command)}; exit $?") as channel:
-            yield Conversation(channel, self.name)
+            yield Conversation(channel, self.name, role)
 
     def worker(self, engine: str, artifact: Artifact, arguments: Sequence[str]) -> list[str]:
         model = json.dumps([artifact.size, list(artifact.outputs)])
@@ -91,7 +91,7 @@ class ShellDevice(Device):
         if not library.is_file():
             raise DeviceError(
                 f"{self.name}: its ABI is {self.info.abi}, "
-                f"for which the {artifact.target} artifact has no library."
+                f"for which the {artifact.role}'s {artifact.target} artifact has no library."
             )
         prefix = artifact.packaging.name.lower()
         return [*self.launcher(), self.place(library), prefix, placement.instruction_set]

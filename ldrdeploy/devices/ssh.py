@@ -21,7 +21,7 @@ _UNATTENDED = ("BatchMode=yes", "ConnectTimeout=15", "ServerAliveInterval=5")
 class SshDevice(RemoteDevice):
     targets = ("linux", "openvino")
     store_word = "${XDG_CACHE_HOME:-$HOME/.cache}/ldrdeploy/device"
-    lock_word = "${TMPDIR:-/tmp}/ldrdeploy-local.lock"
+    lock_word = "${LDRDEPLOY_LOCKS:-/tmp}/ldrdeploy-local.lock"
     """The one that `local` takes on that host."""
 
     def __init__(self, name: str, access: Access) -> None:

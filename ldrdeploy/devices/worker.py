@@ -17,6 +17,7 @@ import struct
 import sys
 import time
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -112,6 +113,13 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
+def pin(cores: list[int]) -> None:
+    if sys.platform == "linux" and cores:
+        for thread in Path("/proc/self/task").iterdir():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), cores)
+
+
 def numbers(*values: int) -> bytes:
     return struct.pack(f"<{len(values)}Q", *values)
 
@@ -138,8 +146,9 @@ def main(kind: str, model: str, *arguments: str) -> None:
         signal.alarm(patience)
         if operation == OPEN:
             *_, threads, mask = struct.unpack("<4I128s", requests.read(144))
-            if sys.platform == "linux" and (cores := int.from_bytes(mask, "little")):
-                os.sched_setaffinity(0, [cpu for cpu in range(1024) if cores >> cpu & 1])
+            cores = [cpu for cpu in range(1024) if int.from_bytes(mask, "little") >> cpu & 1]
+            # Processes that are to share one core load faster before they do.
+            pin(cores if len(cores) > 1 else [])
             try:
                 engine = OpenVino(*arguments) if kind == "openvino" else CoreMl(*arguments)
             except ImportError as error:
@@ -151,6 +160,7 @@ def main(kind: str, model: str, *arguments: str) -> None:
             frame = np.frombuffer(requests.read(height * width * 3), np.uint8)
             engine.set_frame(frame.reshape(height, width, 3))
             reply = numbers(engine.run())
+            pin(cores)  # OpenVINO starts threads as late as its first run.
             reply += b"".join(engine.output(name).astype("<f4").tobytes() for name in names)
         elif operation == TIME:
             reply = numbers(*paced(engine, count, period))

@@ -114,6 +114,8 @@ def _judge_run(
     if not run.gated or device.name.startswith("qemu:"):
         return verdict
     asked = _latency_gates(results, device.name)
+    if run.timings and not asked:
+        verdict += Verdict(caveats=(f"No latency gate was asked for on {label}.",))
     bursts = [timing for timing in run.timings if timing.mode == "burst"]
     checks = gate_latency(subject, limits, comparisons, bursts[0], run.baseline) if bursts else []
     left = [gate for gate in asked if gate not in {check.gate for check in checks}]

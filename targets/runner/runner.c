@@ -16,6 +16,7 @@ static uint8_t *frame;
 static float *outputs;
 static void *workspace, *entry;
 static uint64_t resident_before;
+static int gives_mask;
 
 static void receive(void *into, size_t bytes) {
   for (long got; bytes; bytes -= got, into += got)
@@ -86,9 +87,9 @@ static void open_library(void) {
   load(arguments[1]);
   if (*arguments[3] && ((int (*)(char *))function("_use_instruction_set"))(arguments[3]))
     fail("this CPU or library lacks the instruction set ", arguments[3]);
-  int mask = !find(arguments[2], "_run");
-  if (threads > 1) entry = function(mask ? "_run_mask_threads" : "_run_threads");
-  else entry = function(mask ? "_run_mask" : "_run");
+  gives_mask = !find(arguments[2], "_run");
+  if (threads > 1) entry = function(gives_mask ? "_run_mask_threads" : "_run_threads");
+  else entry = function(gives_mask ? "_run_mask" : "_run");
   void *sizer = function(threads > 1 ? "_threads_workspace_bytes" : "_workspace_bytes");
   workspace = guarded((((size_t (*)(int))sizer)(threads) + 63) & -64);
   answer[0] = now() - began;
@@ -102,8 +103,8 @@ static uint64_t run(void) {
   int (*mask)(void *, float *, void *, int) = entry;
   float *scores = outputs + opening.floats[0];
   uint64_t began = now();
-  int status = opening.floats[0] == 8 ? corners(frame, outputs, scores, workspace, opening.threads)
-                                      : mask(frame, outputs, workspace, opening.threads);
+  int status = gives_mask ? mask(frame, outputs, workspace, opening.threads)
+                          : corners(frame, outputs, scores, workspace, opening.threads);
   uint64_t took = now() - began;
   if (status) fail("the library reported a failure", "");
   return took;

@@ -54,6 +54,7 @@ def hurried(monkeypatch, tmp_path):
     monkeypatch.setattr("ldrdeploy.devices.contract.Device.burst_seconds", 0.002)
     (tmp_path / "tmp").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    monkeypatch.setenv("LDRDEPLOY_LOCKS", str(tmp_path / "tmp"))
     monkeypatch.chdir(tmp_path)
 
 

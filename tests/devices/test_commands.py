@@ -1,11 +1,17 @@
 """`bench` and `gate` on this host."""
 
+import os
 import shutil
 import time
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+
+from ldrdeploy.bench.artifacts import artifact
+from ldrdeploy.bench.sampling import samplers
+from ldrdeploy.devices import get_device
+from ldrdeploy.pipeline.folder import Release
 
 LOOSE = ("--max-slowdown", 1)
 """So that a loaded machine decides nothing here."""
@@ -44,6 +50,32 @@ def test_openvino_runs_in_a_process_of_its_own(run, release, frames, monkeypatch
     assert found["engine"] == "OpenVINO"
     assert found["accuracy"]["drift_mean"] < 0.1
     assert found["timings"][0]["summary"]["p50_ms"] > 0
+
+
+@pytest.mark.parametrize("target", ["linux", "openvino"])
+def test_compared_processes_share_one_core_with_all_their_threads(target, release):
+    device, one = get_device("local"), artifact(Release.open(release((target,))), target, "int8")
+    with device.claim():
+        placement = device.shared_core(device.info.clusters[0], 1)
+        with samplers(device, [one, one], placement):
+            shells = [pid for task in Path("/proc/self/task").iterdir() for pid in children(task)]
+            runners = [
+                pid for shell in shells for pid in children(Path(f"/proc/{shell}/task/{shell}"))
+            ]
+            ours = [
+                pid
+                for pid in runners
+                if str(one.folder) in Path(f"/proc/{pid}/cmdline").read_text()
+            ]
+            threads = [
+                int(task.name) for pid in ours for task in Path(f"/proc/{pid}/task").iterdir()
+            ]
+            assert len(ours) == 2
+            assert {tuple(os.sched_getaffinity(thread)) for thread in threads} == {placement.cpus}
+
+
+def children(task):
+    return (task / "children").read_text().split()
 
 
 def test_a_release_passes_against_itself(run, release, frames):

@@ -81,12 +81,19 @@ def test_sigill_is_explained_and_not_tried_again(wrapped, run, release):
     assert starts() == 1
 
 
+def test_a_fault_of_the_baseline_is_called_that(run, release):
+    output = run(
+        "gate", release(), "--baseline", release(fault="__builtin_trap()"), *GATE, status=3
+    )
+    assert "SIGILL while running the baseline" in output
+
+
 @needs_qemu
 def test_the_wrong_abi_costs_only_that_device(run, release):
     output = run(
         "bench", release(abis=("aarch64",)), "--device", "local", "--device", "qemu:max", status=3
     )
-    assert "local: its ABI is x86_64, for which the linux artifact has no library" in output
+    assert "local: its ABI is x86_64, for which the model's linux artifact has no library" in output
     assert "M instructions" in output
 
 

@@ -27,7 +27,7 @@ def sshd(tools, tmp_path_factory):
     (folder / "sshd_config").write_text(
         f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nPidFile none\nStrictModes no\n"
         f"AuthorizedKeysFile {folder}/user.pub\nAuthenticationMethods publickey\nPermitUserRC no\n"
-        f'DisableForwarding yes\nSetEnv "HOME={folder}/a home" TMPDIR={folder}\n'
+        f'DisableForwarding yes\nSetEnv "HOME={folder}/a home" LDRDEPLOY_LOCKS={folder}\n'
     )
     log = folder / "log"
     with subprocess.Popen([program, "-D", "-f", folder / "sshd_config", "-E", log]) as server:
