@@ -117,6 +117,8 @@ class _File:
 
     def _checked(self, key: str, value: Any, parameter: click.Parameter) -> Any:
         """`value` as if it had been typed, with paths taken from the file's folder."""
+        if isinstance(value, float) and parameter.type is click.STRING:
+            raise self._error(f"{key} is text; put it in quotes, or 1.10 would be read as 1.1")
         items = value if isinstance(value, list) else [value]
         texts = [str(item) for item in items] if parameter.multiple else [",".join(map(str, items))]
         if isinstance(parameter.type, click.Path):

@@ -56,8 +56,8 @@ def judge_float(
     if advice and status != Status.PASS:
         check = Check(gate="preprocessing", subject=FLOAT, status=status, message=advice)
         # A corner order read from a model that is fed wrongly may itself be wrong.
-        others = tuple(one for one in verdict.checks if one.gate != "corner-order")
-        return Judgement(record, Verdict(checks=(*others, check)))
+        others = [c for c in verdict.checks if c.gate != "corner-order" or status != Status.FAIL]
+        return Judgement(record, Verdict(checks=(check, *others)))
     return Judgement(record, verdict, (advice,) if advice else ())
 
 
@@ -72,14 +72,12 @@ def _advice(model: ImportedModel, evaluation: Evaluation, start: LabelStart) -> 
     chosen = spread(evaluation.dataset, _TRIAL_FRAMES)
     frames, scorer = list(evaluation.frames(chosen)), evaluation.scorer
     truth, clips, stated = scorer.truth[chosen], scorer.clips[chosen], model.options
-    candidates = [replace(stated, bgr=not stated.bgr)] + [
+    candidates = [stated, replace(stated, bgr=not stated.bgr)] + [
         replace(stated, normalize=name, mean=None, std=None, bgr=bgr)
         for name in NORMALIZATIONS
         for bgr in (stated.bgr, not stated.bgr)
     ]
-    trials = {
-        one: _run(model.adapted(one), frames) for one in {stated: None} | dict.fromkeys(candidates)
-    }
+    trials = {one: _run(model.adapted(one), frames) for one in dict.fromkeys(candidates)}
     scores = {options: _scores(truth, trial) for options, trial in trials.items()}
     best = max(scores, key=lambda options: scores[options].mean())
     gains = scores[best] - scores[stated]
@@ -115,4 +113,4 @@ def _flags(best: ModelOptions, stated: ModelOptions) -> str:
     flags = "the same --mean and --std" if own else f"--normalize {best.normalize}"
     if (stated.mean or stated.std) and not own:
         flags += " in place of --mean and --std"
-    return flags + (" --bgr" if best.bgr else " and without --bgr" if stated.bgr else "")
+    return flags + (" --bgr" if best.bgr else " --rgb" if stated.bgr else "")

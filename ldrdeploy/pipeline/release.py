@@ -7,6 +7,7 @@ from typing import Any
 
 from ldrdeploy import progress
 from ldrdeploy.bench.lab import gate_on_devices, time_locally
+from ldrdeploy.bench.records import Results
 from ldrdeploy.devices import get_device
 from ldrdeploy.errors import InputError
 from ldrdeploy.gates.accuracy import gate_artifact
@@ -125,11 +126,21 @@ def _measure(
         draft.add(results.verdict)
     else:
         results = time_locally(candidate)
-        faults = [check.message for check in results.verdict.problems]
-        untimed = [text for text in results.verdict.caveats if "not measured" in text]
-        ungated = "Latency was not gated, which takes a --device."
-        draft.add(Verdict(caveats=(*untimed, *faults, ungated)))
+        draft.add(_ungated(results))
         if baseline:
             draft.add(baselines.compare_sizes(candidate, baseline, limits))
     (draft.folder / RESULTS).write_text(results.model_dump_json(), encoding="utf-8")
     (draft.folder / REPORT).write_text(release_page(draft.seal(), results), encoding="utf-8")
+
+
+def _ungated(results: Results) -> Verdict:
+    """Of a timing that nobody asked to gate, only the caveats."""
+    timed = {run.target for device in results.devices for run in device.runs if run.timings}
+    untimed = [target for target in results.release.artifacts if target not in timed]
+    return Verdict(
+        caveats=(
+            *(f"The latency of {target} was not measured on any device." for target in untimed),
+            *(check.message for check in results.verdict.problems),
+            "Latency was not gated, which takes a --device.",
+        )
+    )

@@ -126,10 +126,8 @@ class Quantizer:
         others = evaluation and evaluation.subset(spread(evaluation, _COMPARED_FRAMES))
 
         def compute() -> list[str]:
-            images = (
-                (frame.rgb for frame in frames(others, self._size, self._resize)) if others else ()
-            )
-            return quantize.calibration_warnings(self._calibration, images)
+            decoded = frames(others, self._size, self._resize) if others else ()
+            return quantize.calibration_warnings(self._calibration, (one.rgb for one in decoded))
 
         key = ("warnings", self._key, others and others.fingerprint())
         return self._cache.value(key, list[str], compute)

@@ -89,6 +89,7 @@ def test_the_sample_ignores_the_users_file(settings):
         ('target = "windows"', "windows"),
         ("[bench]\nnormalize = 'raw'", "setting of [bench]"),
         ("[limits.pixel]\nmax-drop = 0.1", "kind of device"),
+        ("version = 1.10", "in quotes"),
         ("format = 2", "format 2"),
     ],
 )
