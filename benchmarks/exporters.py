@@ -163,8 +163,7 @@ def main(folder):
         for form, arguments in exports(oldest).items():
             path = folder / f"{name}.{form}.onnx"
             example = image.repeat(2, 1, 1, 1) if "dynamic" in form else image
-            if not path.exists():
-                torch.onnx.export(network, (example,), path, verbose=False, **arguments)
+            torch.onnx.export(network, (example,), path, verbose=False, **arguments)
             try:
                 model = import_model(path, ModelOptions(size=(WIDTH, HEIGHT)))
             except ModelError as error:

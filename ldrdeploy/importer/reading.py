@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from numpy.typing import NDArray
 from onnx import external_data_helper, numpy_helper
 
@@ -49,20 +49,21 @@ def read_model(path: Path) -> tuple[onnx.ModelProto, int, str]:
         raise ModelError(f"it has {len(model.graph.node):,} nodes; the limit is {MAX_NODES:,}.")
 
     digest = hashlib.sha256(content)
-    for tensor in filter(external_data_helper.uses_external_data, stored_tensors(model.graph)):
+    for tensor in filter(external_data_helper.uses_external_data, stored_tensors(model)):
         digest.update(data := _load_external(tensor, path.parent, size))
         size += len(data)
     return model, size, digest.hexdigest()
 
 
-def stored_tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
-    yield from graph.initializer
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("t"):
-                yield attribute.t
-            elif attribute.HasField("g"):
-                yield from stored_tensors(attribute.g)
+def stored_tensors(message: Message) -> Iterator[onnx.TensorProto]:
+    """Every tensor below `message`: in attributes, branches and functions too."""
+    if isinstance(message, onnx.TensorProto):
+        yield message
+    elif not isinstance(message, onnx.ValueInfoProto):
+        for field, value in message.ListFields():
+            if field.message_type:
+                for child in [value] if isinstance(value, Message) else value:
+                    yield from stored_tensors(child)
 
 
 def read_tensor(tensor: onnx.TensorProto) -> NDArray[Any]:

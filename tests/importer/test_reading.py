@@ -126,6 +126,17 @@ def test_external_data_cannot_lie_outside_the_folder(external, tmp_path, way):
         import_model(external)
 
 
+def test_a_tensor_inside_a_function_is_confined_too(tmp_path):
+    source, tensor = tiny(), onnx.TensorProto(data_location=onnx.TensorProto.EXTERNAL)
+    tensor.external_data.add(key="location", value="../outside.bin")
+    source.functions.add(name="f").node.append(
+        helper.make_node("Constant", [], ["c"], value=tensor)
+    )
+    (tmp_path / "model.onnx").write_bytes(source.SerializeToString())
+    with pytest.raises(ModelError, match="outside the model's folder"):
+        import_model(tmp_path / "model.onnx")
+
+
 def test_external_data_that_is_short_or_missing(external):
     external.with_name("weights.bin").write_bytes(bytes(100))
     with pytest.raises(ModelError, match=r"'weights\.bin' is cut off"):

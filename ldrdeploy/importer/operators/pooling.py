@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Literal
 
+import numpy as np
+
 from ldrdeploy.errors import ModelError
 from ldrdeploy.graph import Node, ops
 from ldrdeploy.importer.operators.call import Call, Translation
@@ -11,25 +13,22 @@ from ldrdeploy.importer.views import View
 
 
 def _pool(kind: Literal["max", "mean"], call: Call, source: Node) -> View:
-    draft, kernel, strides = (
-        call.data.draft,
-        pair(call, "kernel_shape", 1),
-        pair(call, "strides", 1),
-    )
+    draft = call.data.draft
+    kernel, strides = pair(call, "kernel_shape", 1), pair(call, "strides", 1)
     if (pair(call, "dilations", 1) > 1).any():
         raise ModelError("dilated pooling cannot be compiled.")
     before, after = padding_of(call, source, kernel)
+    image_end = source.shape[1:] + before
     if call.attribute("count_include_pad") and (before + after).any():
         padding = ops.Pad((*whole(before), *whole(after)))
         size = source.shape[1:] + before + after
         source = draft.add(padding, [source], (source.shape.channels, *size))
-        starts_before, before, after = size - after, before * 0, after * 0
-    else:
-        starts_before = source.shape[1:] + before
+        before = after = np.zeros(2, int)
     room = source.shape[1:] + before + after - kernel
     size = room // strides + 1
     if call.attribute("ceil_mode"):
-        size += (room % strides > 0) & (size * strides < starts_before)
+        # One more window, if it starts inside the image.
+        size += (room % strides > 0) & (size * strides < image_end)
         after = after + ((size - 1) * strides - room).clip(0)
     op: ops.Op = ops.Pool(kind, whole(kernel), whole(strides), (*whole(before), *whole(after)))
     if whole(kernel) == source.shape[1:] and not (before + after).any():
