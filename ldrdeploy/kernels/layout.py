@@ -9,6 +9,10 @@ Float tensors one pixel wide have cells of one pixel, which makes a vector a pla
 """
 
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ldrdeploy.graph import Node, Shape
 from ldrdeploy.kernels.tir import Index, Pointer
@@ -18,6 +22,13 @@ CELL = 4
 
 def round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
+
+
+def padded(array: NDArray[Any], axis: int, multiple: int) -> NDArray[Any]:
+    """With zeros added to round up one axis."""
+    widths = [(0, 0)] * array.ndim
+    widths[axis] = (0, -array.shape[axis] % multiple)
+    return np.pad(array, widths)
 
 
 @dataclass(frozen=True)

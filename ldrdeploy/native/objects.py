@@ -16,7 +16,10 @@ from ldrdeploy.native.toolchain import zig
 
 _CONSTRUCTORS = re.compile(r"^@llvm\.global_ctors.*$", re.MULTILINE)
 _DEBUG_VERSION = re.compile(r'"Debug Info Version", i32 \d+')
-_CLANG = ("-O2", "-fPIC", "-w", "-fno-unroll-loops", "-fno-vectorize", "-fno-slp-vectorize")
+_CLANG = (
+    *("-O2", "-fPIC", "-w", "-fno-unroll-loops", "-fno-vectorize", "-fno-slp-vectorize"),
+    *("-mllvm", "-lsr-exp-narrow"),  # Finds better addresses in loops that have many.
+)
 
 
 def write_llvm(
@@ -44,6 +47,13 @@ def write_llvm(
 
 def compile_llvm(source: Path, architecture: Architecture) -> Path:
     output = source.with_suffix(".o")
-    arguments = [f"--target={architecture.triple}", *_CLANG, "-c", source.name, "-o", output.name]
+    arguments = [
+        f"--target={architecture.triple}",
+        *_CLANG,
+        "-c",
+        source.name,
+        "-o",
+        output.name,
+    ]
     zig("clang", *arguments, folder=source.parent)
     return output

@@ -13,14 +13,15 @@ from typing import cast
 from ldrdeploy.graph import Node, ops
 from ldrdeploy.kernels.integer import depthwise, sinks
 from ldrdeploy.kernels.integer.dense import Dense
-from ldrdeploy.kernels.integer.sources import Cells, Image
+from ldrdeploy.kernels.integer.image import Image
+from ldrdeploy.kernels.integer.sources import Cells
 from ldrdeploy.kernels.integer.weights import Weights
 from ldrdeploy.kernels.kernel import Kernel
 from ldrdeploy.kernels.layout import Layout, Tensor, round_up
 from ldrdeploy.kernels.plan import Step, kinds
 from ldrdeploy.kernels.tir import Index, Register
 
-Stage = Image | Dense | depthwise.Depthwise
+Stage = Dense | depthwise.Depthwise
 
 _LARGEST_RINGS = 96 * 1024
 _BAND_CYCLES = 100
@@ -30,19 +31,17 @@ _BYTES_A_CYCLE = 32
 
 def write_integer_step(kernel: Kernel, step: Step) -> None:
     graph, builder = kernel.graph, kernel.builder
-    convs = [node for node in step.nodes if kinds.is_integer(graph, node)]
-    nodes = [graph.input, *convs] if kinds.reads_image(graph, convs[0]) else convs
+    nodes = [node for node in step.nodes if kinds.is_integer(graph, node)]
     band = _choose_band(kernel, nodes)
     stages = _stages(kernel, step, nodes, _rows_held(nodes, band))
     last = stages[-1]
     if isinstance(last, Dense) and isinstance(last.sink, sinks.Mean):
-        return last.share_of_channels()
+        return last.share_of_channels(last.sink)
 
-    assert not isinstance(last, Image)
     height, unit = nodes[-1].shape.height, last.rows_at_once
     begin, end = (rows * unit for rows in kernel.share(round_up(height, unit) // unit))
     end = end.minimum(height)
-    if len(stages) == 1 and band >= height:
+    if band >= height and len(stages) == 1:
         return last.rows(begin.minimum(end), end)
 
     done = [Register(row.value(builder)) for row in _rows_read(nodes, begin, stop=False)]
@@ -56,9 +55,6 @@ def write_integer_step(kernel: Kernel, step: Step) -> None:
 def _stages(kernel: Kernel, step: Step, nodes: Sequence[Node], held: Sequence[int]) -> list[Stage]:
     stages: list[Stage] = []
     for node, rows in zip(nodes, held, strict=True):
-        if node is kernel.graph.input:
-            stages.append(Image(kernel, nodes[1], _conv(nodes[1]), rows))
-            continue
         if node is not nodes[-1]:
             layout, height = Layout.of(node), node.shape.height + 1  # A pair of rows may end late.
             start = kernel.allocate(min(rows, height) * layout.row_bytes)
@@ -68,8 +64,8 @@ def _stages(kernel: Kernel, step: Step, nodes: Sequence[Node], held: Sequence[in
         sink = (sinks.Bytes if node.quantization else sinks.Mean if pools else sinks.Floats)(
             weights, step
         )
-        if stages and isinstance(stages[-1], Image):
-            stages.append(Dense(weights, stages[-1], sink))
+        if kinds.reads_image(kernel.graph, node):
+            stages.append(Dense(weights, Image(kernel, node, weights.conv), sink))
         else:
             kind = depthwise.Depthwise if kinds.is_depthwise(kernel.graph, node) else Dense
             stages.append(kind(weights, Cells(kernel, node, weights.conv), sink))
@@ -102,8 +98,7 @@ def _choose_band(kernel: Kernel, nodes: Sequence[Node]) -> int:
     """Low bands keep their rows in the first-level cache; high ones reread the weights less."""
     cache, height = kernel.isa.costs.cache_bytes, nodes[-1].shape.height
     weights = sum(node.op.weight.size for node in nodes if isinstance(node.op, ops.Conv))
-    source = [] if nodes[0] is kernel.graph.input else [kernel.graph[nodes[0].inputs[0]]]
-    touched = [*source, *nodes]
+    touched = [kernel.graph[nodes[0].inputs[0]], *nodes]
     layouts = [Layout.of(node) for node in touched]
 
     def cycles(band: int) -> float:

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from ldrdeploy.kernels.floats.points import Point
-from ldrdeploy.kernels.integer.sinks import Sink
-from ldrdeploy.kernels.integer.sources import Image, Source
-from ldrdeploy.kernels.integer.tiles import Term, Tile
-from ldrdeploy.kernels.integer.tiling import MOST_UNROLLED_TERMS, choose_tiles
+from ldrdeploy.kernels.integer.image import Image
+from ldrdeploy.kernels.integer.sinks import Mean, Sink
+from ldrdeploy.kernels.integer.sources import Source
+from ldrdeploy.kernels.integer.tiles import PairTile, Term, Tile
+from ldrdeploy.kernels.integer.tiling import MOST_UNROLLED_TERMS, Problem, choose_tiles
 from ldrdeploy.kernels.integer.weights import Weights
 from ldrdeploy.kernels.layout import CELL
 from ldrdeploy.kernels.tir import Index, Value
-
-_TERMS_A_TURN = 2
 
 
 class Dense:
@@ -20,82 +20,90 @@ class Dense:
 
     def __init__(self, weights: Weights, source: Source, sink: Sink) -> None:
         self.weights, self.source, self.sink = weights, source, sink
-        self.kernel, self.conv, self.shape = weights.kernel, weights.conv, weights.node.shape
-        self.terms = self.conv.kernel[0] * source.columns * source.depth
-        self.panels = weights.panels(from_image=isinstance(source, Image))
-        self.bands = choose_tiles(
-            self.kernel.isa, self.shape.channels, self.shape.width, self.terms
-        )
+        self.kernel, self.shape = weights.kernel, weights.node.shape
+        self.terms = source.rows * source.columns * source.depth
+        problem = Problem(self.shape.channels, self.shape.width, self.terms)
+        self.panel = choose_tiles(self.kernel.architecture.leader, problem)[0].tile.channels
+        self.panel += -self.panel % self.kernel.architecture.leader.lanes
+        self.bands = choose_tiles(self.kernel.isa, problem, self.panel)
 
     def rows(self, start: Index, stop: Index) -> None:
-        for first, count, tile in self.bands:
-            for number in self.kernel.builder.loop(0, count):
-                self._sweep(tile, number * tile.channels + first, start, stop)
+        if not isinstance(self.source, Image):
+            return self._all_channels(start, stop)
+        for y in self.kernel.builder.loop(start, stop):
+            self.source.fetch(y)
+            self._all_channels(y, y + 1)
 
-    def share_of_channels(self) -> None:
+    def share_of_channels(self, mean: Mean) -> None:
         """All rows of this call's share of the channels."""
         for first, count, tile in self.bands:
             for number in self.kernel.shared_loop(count):
                 channel = number * tile.channels + first
-                self.sink.open(channel, tile.channels)
+                mean.open(channel, tile.channels)
                 self._sweep(tile, channel, Index(), Index(self.shape.height))
-                self.sink.close(channel, tile.channels)
+                mean.close(channel, tile.channels)
+
+    def _all_channels(self, start: Index, stop: Index) -> None:
+        for first, count, tile in self.bands:
+            for number in self.kernel.builder.loop(0, count):
+                self._sweep(tile, number * tile.channels + first, start, stop)
 
     def _sweep(self, tile: Tile, channel: Index, start: Index, stop: Index) -> None:
         """The same channels in all the rows, so that their weights stay close at hand."""
         builder = self.kernel.builder
+        repeats = max(
+            1, tile.isa.costs.dots_a_turn // (self.terms * tile.pixels * len(tile.vectors))
+        )
         for y in builder.loop(start, stop):
-            for x, pixels in builder.spans(self.shape.width, tile.pixels, self.source.regular):
-                part = replace(tile, pixels=pixels)
-                sums = part.finish(self._multiply(part, Point(channel, y, x)))
-                for cell in range(0, pixels, CELL):
-                    for (first, _), vectors in zip(part.vectors, sums, strict=True):
-                        corner = Point(channel + first, y, x + cell)
-                        self.sink.write(corner, vectors[cell : cell + CELL])
+            for x, span in builder.spans(
+                self.shape.width, repeats * tile.pixels, self.source.regular
+            ):
+                for offset in range(0, span, tile.pixels):
+                    part = replace(tile, pixels=min(tile.pixels, span - offset))
+                    corner = Point(channel, y, x + offset)
+                    for sums in part.finish(self._multiply(part, corner)):
+                        self.sink.write(corner, sums)
 
     def _multiply(self, tile: Tile, corner: Point) -> list[Value]:
-        builder, source, conv = self.kernel.builder, self.source, self.conv
+        builder, source, unroll = self.kernel.builder, self.source, tile.isa.costs.terms_a_turn
 
         def terms(row: Index, column: int, first: Index, count: int) -> list[Term]:
-            y = corner.y * conv.strides[0] + row * conv.dilations[0] - conv.pads[0]
-            start = source.row(y)
-            words = [source.word(start, corner.x + pixel, column) for pixel in range(tile.pixels)]
+            xs = [corner.x + pixel for pixel in range(tile.pixels)]
             number = (row * source.columns + column) * source.depth
             return [
                 Term(
-                    [word + (first + step) * source.word_bytes for word in words],
-                    self._weights(corner.channel, number + first + step),
+                    [source.word(corner.y, x, row, column, depth) for x in xs],
+                    self._weights(tile, corner.channel, number + depth),
                 )
-                for step in range(count)
+                for depth in (first + step for step in range(count))
             ]
 
+        def turn(row: Index, column: int, number: Index, state: list[Value]) -> list[Value]:
+            return tile.add(state, terms(row, column, number * unroll, unroll))
+
         def add_row(row: Index, state: list[Value]) -> list[Value]:
-            turns, rest = divmod(source.depth, _TERMS_A_TURN)
+            turns, rest = divmod(source.depth, unroll)
             for column in range(source.columns):
-
-                def turn(number: Index, state: list[Value], column: int = column) -> list[Value]:
-                    first = number * _TERMS_A_TURN
-                    return tile.add(state, terms(row, column, first, _TERMS_A_TURN))
-
-                state = builder.fold(turns, state, turn)
+                state = builder.fold(turns, state, partial(turn, row, column))
                 state = tile.add(state, terms(row, column, Index(source.depth - rest), rest))
             return state
 
         state = tile.begin(self.weights.bias + corner.channel * 4)
         if self.terms > MOST_UNROLLED_TERMS:
-            return builder.fold(conv.kernel[0], state, add_row)
-        taps = [(Index(r), c) for r in range(conv.kernel[0]) for c in range(source.columns)]
-        return tile.add(
-            state, [term for tap in taps for term in terms(*tap, Index(), source.depth)]
-        )
+            return builder.fold(source.rows, state, add_row)
+        taps = [(Index(r), c) for r in range(source.rows) for c in range(source.columns)]
+        return tile.add(state, [t for tap in taps for t in terms(*tap, Index(), source.depth)])
 
-    def _weights(self, channel: Index, term: Index) -> Callable[[int, int], Value]:
-        panel = self.kernel.architecture.panel
+    def _weights(self, tile: Tile, channel: Index, term: Index) -> Callable[[int, int], Value]:
+        if isinstance(tile, PairTile):
+            doubled = self.weights.doubled(self.source, channel.constant)
+            return lambda _, count: (doubled + term * CELL * count).load("int8", CELL * count)
+        panel, panels = self.panel, self.weights.panels(self.source, self.panel)
+        in_one_panel = panel % tile.channels == channel.constant % tile.channels == 0
 
         def load(first: int, count: int) -> Value:
-            at = channel + first
-            word = (at // panel * self.terms + term) * panel + at % panel
-            address = self.panels + word * CELL
-            return address.load("int8", CELL * count)
+            at, further = (channel, first) if in_one_panel else (channel + first, 0)
+            word = (at // panel * self.terms + term) * panel + at % panel + further
+            return (panels + word * CELL).load("int8", CELL * count)
 
         return load

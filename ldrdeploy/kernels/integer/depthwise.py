@@ -12,10 +12,11 @@ Against the weights (w0 w1 w2 0), three such columns give one output of a 3x3 ke
 
 import numpy as np
 
-from ldrdeploy.graph import arithmetic, ops
+from ldrdeploy.graph import arithmetic
 from ldrdeploy.kernels.floats.points import Point
 from ldrdeploy.kernels.integer.sinks import Sink
 from ldrdeploy.kernels.integer.sources import Cells
+from ldrdeploy.kernels.integer.sums import Sums
 from ldrdeploy.kernels.integer.weights import Weights
 from ldrdeploy.kernels.layout import CELL, round_up
 from ldrdeploy.kernels.tir import Index, Pointer, Value, looped, shuffle
@@ -24,25 +25,25 @@ Window = dict[int, list[Value]]
 """Zipped columns by their distance from the current position: a vector for every four rows."""
 
 
-def rows_at_once(conv: ops.Conv) -> int:
-    """Two where the second output row comes from the same zipped columns."""
-    return 2 if conv.strides[0] == conv.dilations[0] == 1 and conv.kernel[0] % CELL else 1
-
-
 class Depthwise:
     def __init__(self, weights: Weights, source: Cells, sink: Sink) -> None:
         self.weights, self.source, self.sink = weights, source, sink
         self.kernel, self.conv, self.shape = weights.kernel, weights.conv, weights.node.shape
-        self.rows_at_once = rows_at_once(self.conv)
-        self.height = self.conv.kernel[0] + self.rows_at_once - 1
+        height, down = self.conv.kernel[0], self.conv.strides[0]
+        self.rows_at_once = 2 if self.conv.dilations[0] == 1 and down < height else 1
+        self.height = height + (self.rows_at_once - 1) * down
+        # For each output row, the first input row of every four that it is summed from.
+        self.fours = [range(0, height, CELL), range(down, down + height, CELL)][: self.rows_at_once]
+        if self.height <= round_up(height, CELL):
+            self.fours = self.fours[:1] * self.rows_at_once
+        self.firsts = sorted({first for fours in self.fours for first in fours})
         zeros = arithmetic.stored_as(source.node).zero_point ^ np.uint8(self.kernel.isa.flip)
         self.zeros = self.kernel.table((source.node, "columns"), lambda: zeros.repeat(CELL))
 
     def rows(self, start: Index, stop: Index) -> None:
-        builder, conv, lanes = self.kernel.builder, self.conv, self.kernel.isa.lanes
+        builder, lanes = self.kernel.builder, self.kernel.isa.lanes
         for y in builder.loop(start, stop, self.rows_at_once):
-            top = y * conv.strides[0] - conv.pads[0]
-            rows = [self.source.row(top + row * conv.dilations[0]) for row in range(self.height)]
+            rows = [self.source.row(y, Index(row)) for row in range(self.height)]
             for channel, count in builder.spans(self.shape.channels, lanes):
                 self._slide(rows, Point(channel, y, Index()), round_up(count, min(lanes, 2 * CELL)))
 
@@ -53,12 +54,11 @@ class Depthwise:
                 window = self._cell(rows, at, min(CELL, pixels - cell), lanes, window)
             return window
 
-        # Two cells a turn spare the copying of columns from register to register.
-        stride = CELL * (2 if self.kernel.isa.costs.dot <= 1 and self.conv.strides[1] == 1 else 1)
+        stride = CELL * self.kernel.isa.costs.depthwise_cells
         first, last = self.source.regular
         loop = looped(self.shape.width, stride, (max(first, 1), last))
         window = advance(Index(), min(loop.start, self.shape.width), {})
-        chunks = -(-self.height // CELL)
+        chunks = len(self.firsts)
 
         def restore(state: list[Value]) -> Window:
             return {at: state[n * chunks : (n + 1) * chunks] for n, at in enumerate(sorted(window))}
@@ -79,11 +79,12 @@ class Depthwise:
         isa, conv, window = self.kernel.isa, self.conv, dict(window)
         across, gap, left = conv.strides[1], conv.dilations[1], conv.pads[1]
         origin = corner.x * across
-        padding = [(self.zeros + corner.channel * 4).load("int8", 4 * lanes)] * len(rows[::CELL])
+        padding = [(self.zeros + corner.channel * 4).load("int8", 4 * lanes)] * len(self.firsts)
 
         def column(at: int) -> list[Value]:
             if not (origin + at).always_within(self.source.node.shape.width):
-                return window.setdefault(at, padding) and padding
+                window.setdefault(at, padding)
+                return padding
             if at not in window:
                 first = at - at % CELL
                 window.update(enumerate(self._zip(rows, origin + first, corner, lanes), first))
@@ -98,18 +99,20 @@ class Depthwise:
                 isa.dot(bias, [(columns[pixel * across + x * gap][n], w) for x, n, w in taps])
                 for pixel in range(pixels)
             ]
-            self.sink.write(corner.moved(1, corner.y + below), list(map(isa.total, sums)))
+            totals = Sums.of_pixels(list(map(isa.total, sums)))
+            self.sink.write(corner.moved(1, corner.y + below), totals)
         step = CELL * across
         return {at - step: vectors for at, vectors in window.items() if at - step >= -left}
 
     def _taps(self, below: int, channel: Index, lanes: int) -> list[tuple[int, int, Value]]:
         """(kernel column, which four input rows, weights) for the output row that is `below`."""
-        height, width = self.conv.kernel
         taps = []
-        for number, first in enumerate(range(-below, height, CELL)):
-            for column in range(width):
-                table = self.weights.column(tuple(range(first, first + CELL)), column)
-                taps.append((column, number, (table + channel * 4).load("int8", 4 * lanes)))
+        for first in self.fours[below]:
+            top = first - below * self.conv.strides[0]
+            for column in range(self.conv.kernel[1]):
+                table = self.weights.column(tuple(range(top, top + CELL)), column)
+                weights = (table + channel * 4).load("int8", 4 * lanes)
+                taps.append((column, self.firsts.index(first), weights))
         return taps
 
     def _zip(self, rows: list[Pointer], x: Index, corner: Point, lanes: int) -> list[list[Value]]:
@@ -117,7 +120,7 @@ class Depthwise:
         offset = layout.column(x) + layout.channel(corner.channel)
         cells = [(row + offset).load("int8", 4 * lanes) for row in rows]
         chunks = []
-        for first in range(0, len(cells), CELL):
+        for first in self.firsts:
             a, b, c, d = (cells[first : first + CELL] * CELL)[:CELL]
             pairs = zip(_interleave(a, b), _interleave(c, d), strict=True)
             fours = [

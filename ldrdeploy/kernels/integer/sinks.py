@@ -1,79 +1,96 @@
 """What becomes of a convolution's sums: bytes, floats, or a share of a mean."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
 from ldrdeploy.kernels.floats.evaluator import Evaluator
 from ldrdeploy.kernels.floats.points import Point, Points, cells
 from ldrdeploy.kernels.floats.storage import per_channel
+from ldrdeploy.kernels.integer.sums import Spot, Sums, spots_of
 from ldrdeploy.kernels.integer.weights import Weights
 from ldrdeploy.kernels.layout import CELL, round_up
 from ldrdeploy.kernels.plan import Step
 from ldrdeploy.kernels.tir import Index, Pointer, Value, shuffle
 
 
-class Sink:
-    """Takes the sums of up to four pixels at a time: for each, a vector of channels."""
-
+class Sink(ABC):
     def __init__(self, weights: Weights, step: Step) -> None:
         self.weights, self.kernel, self.node = weights, weights.kernel, weights.node
         self.step = step
 
-    def open(self, channel: Index, count: int) -> None:
-        """Called before the first row of these channels."""
-
-    def close(self, channel: Index, count: int) -> None:
-        """Called after their last row."""
-
-    def write(self, corner: Point, sums: list[Value]) -> None:
+    def write(self, corner: Point, sums: Sums) -> None:
         for residual in self.node.inputs[1:]:
             sums = self._with_residual(residual, corner, sums)
         self._finish(corner, sums)
 
-    def _finish(self, corner: Point, sums: list[Value]) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _finish(self, corner: Point, sums: Sums) -> None: ...
 
-    def _with_residual(self, name: str, corner: Point, sums: list[Value]) -> list[Value]:
-        count = sums[0].lanes
-        address = self.kernel.tensors[name].at(corner.y, corner.x, corner.channel)
-        stored = address.load(self.kernel.isa.stored, CELL * count).cast("int16")
-        pairs = (self.weights.residual_weights + corner.channel * 4).load("int16", 2 * count)
-        factors = shuffle([pairs], _pixel_lanes(count, 0, 2)).cast("int32")
-        return [
-            total + shuffle([stored], _pixel_lanes(count, pixel, CELL)).cast("int32") * factors
-            for pixel, total in enumerate(sums)
+    def _with_residual(self, name: str, corner: Point, sums: Sums) -> Sums:
+        products = [
+            address.load(self.kernel.isa.stored, len(spots)).cast("int32")
+            * _factors(self.weights.residual_weights, corner, spots).cast("int32")
+            for address, spots in self._runs(name, corner, sums)
         ]
+        lanes = {spot: lane for lane, spot in enumerate(spots_of(sums.cells))}
+        vectors = [
+            vector + shuffle(products, [lanes[spot] for spot in spots])
+            for vector, spots in zip(sums.vectors, sums.spots, strict=True)
+        ]
+        return replace(sums, vectors=vectors)
+
+    def _runs(self, name: str, corner: Point, sums: Sums) -> Iterator[tuple[Pointer, list[Spot]]]:
+        """The address and the spots of each run of cells that lie side by side in a tensor."""
+        tensor = self.kernel.tensors[name]
+        start = tensor.at(corner.y, corner.x, corner.channel)
+        offsets = [pixel * tensor.layout.depth + channel * CELL for pixel, channel in sums.cells]
+        for _, run in groupby(range(len(offsets)), lambda n: offsets[n] - n * CELL * CELL):
+            numbers = list(run)
+            yield start + offsets[numbers[0]], spots_of([sums.cells[n] for n in numbers])
 
 
 class Bytes(Sink):
-    """`ldrdeploy.graph.arithmetic.requantize`, whose two narrowings interleave pixels to cells."""
+    """`arithmetic.requantize`. Its two narrowings turn four pixels' vectors into cells."""
 
-    def _finish(self, corner: Point, sums: list[Value]) -> None:
+    def _finish(self, corner: Point, sums: Sums) -> None:
         isa, shift = self.kernel.isa, self.weights.integer.shift
-        multipliers = (self.weights.multipliers + corner.channel * 4).load(
-            "int16", 2 * sums[0].lanes
-        )
-        a, b, c, d = (sums * CELL)[:CELL]
-        halves = [isa.scale16(isa.narrow32(*pair, shift), multipliers) for pair in ((a, b), (c, d))]
+        vectors, spots = ((list(items) * 4)[:4] for items in (sums.vectors, sums.spots))
+        orders = [_narrowed(*spots[first : first + 2], 4) for first in (0, 2)]
+        halves = [
+            isa.scale16(
+                isa.narrow32(vectors[2 * half], vectors[2 * half + 1], shift),
+                _factors(self.weights.multipliers, corner, order),
+            )
+            for half, order in enumerate(orders)
+        ]
         stored = isa.narrow16(*halves).view("uint8") ^ (0x80 ^ isa.flip)
-        self.kernel.tensors[self.node.name].at(corner.y, corner.x, corner.channel).store(stored)
+
+        lanes = {spot: n for n, spot in reversed(list(enumerate(_narrowed(*orders, 8))))}
+        wanted = spots_of(sums.cells)
+        stored = shuffle([stored], [lanes.get(spot, n) for n, spot in enumerate(wanted)])
+        for address, run in self._runs(self.node.name, corner, sums):
+            address.store(stored.part(wanted.index(run[0]), len(run)))
 
 
 class Floats(Sink):
     """Scales the sums, and hands them to the element-wise nodes that end the step."""
 
-    def _finish(self, corner: Point, sums: list[Value]) -> None:
-        lanes, count = sums[0].lanes, self._existing(corner.channel, sums[0].lanes)
+    def _finish(self, corner: Point, sums: Sums) -> None:
         pixels = self.kernel.tensors[self.step.result.name].layout.cell_pixels
-        order = [
-            min(pixel, len(sums) - 1) * lanes + first + channel
-            for first in range(0, count, CELL)
-            for pixel in range(pixels)
-            for channel in range(CELL)
-        ]
-        points = cells(self.node.shape, corner, count, pixels)
-        self._evaluator(shuffle(sums, order), points).write(corner, count)
+        for start, quads in self._columns(corner, sums):
+            points = cells(self.node.shape, start, CELL * len(quads), pixels)
+            evaluator = self._evaluator(sums.pick(spots_of(quads, pixels)), points)
+            evaluator.write(start, CELL * len(quads))
 
-    def _existing(self, channel: Index, count: int) -> int:
-        """How many of these channels the tensor has room for."""
-        return min(count, round_up(self.node.shape.channels, CELL) - int(channel.bounds[1]))
+    def _columns(self, corner: Point, sums: Sums) -> Iterator[tuple[Point, list[Spot]]]:
+        """The cells that have the same pixels, less those beyond the tensor's channels."""
+        room = self.node.shape.channels - corner.channel.bounds[1]
+        existing = [cell for cell in sums.cells if cell.channel < room]
+        for pixel, group in groupby(existing, lambda cell: cell.pixel):
+            quads = list(group)
+            yield Point(corner.channel + quads[0].channel, corner.y, corner.x + pixel), quads
 
     def _evaluator(self, sums: Value, points: Points) -> Evaluator:
         steps = per_channel(self.kernel, (self.node, "step"), self.weights.integer.step, points)
@@ -92,19 +109,36 @@ class Mean(Floats):
         total = self._total(channel).load("float32", self._existing(channel, count))
         self._total(channel).store(total / float(self.node.shape.height * self.node.shape.width))
 
-    def _finish(self, corner: Point, sums: list[Value]) -> None:
-        count = self._existing(corner.channel, sums[0].lanes)
-        total = self._total(corner.channel).load("float32", count)
-        for pixel, pixel_sums in enumerate(sums):
-            points = cells(self.node.shape, corner.moved(2, corner.x + pixel), count, 1)
-            evaluator = self._evaluator(pixel_sums.part(0, count), points)
-            total += evaluator.read(self.step.result.inputs[0], points)
-        self._total(corner.channel).store(total)
+    def _finish(self, corner: Point, sums: Sums) -> None:
+        for start, quads in self._columns(corner, sums):
+            total = self._total(start.channel).load("float32", CELL * len(quads))
+            for pixel in range(min(CELL, self.node.shape.width - int(start.x.bounds[1]))):
+                points = cells(self.node.shape, start.moved(2, start.x + pixel), total.lanes, 1)
+                spots = spots_of([Spot(first + pixel, channel) for first, channel in quads], 1)
+                evaluator = self._evaluator(sums.pick(spots), points)
+                total += evaluator.read(self.step.result.inputs[0], points)
+            self._total(start.channel).store(total)
+
+    def _existing(self, channel: Index, count: int) -> int:
+        return min(count, round_up(self.node.shape.channels, CELL) - int(channel.bounds[1]))
 
     def _total(self, channel: Index) -> Pointer:
         return self.kernel.tensors[self.step.result.name].at(Index(), Index(), channel)
 
 
-def _pixel_lanes(channels: int, pixel: int, pixels: int) -> list[int]:
-    """Where one pixel's channels are in a vector of [channel // 4][pixels][4]."""
-    return [(at // CELL * pixels + pixel) * CELL + at % CELL for at in range(channels)]
+def _narrowed(first: Sequence[Spot], second: Sequence[Spot], block: int) -> list[Spot]:
+    """The order in which narrowing leaves two vectors' lanes: `block` of each in turn."""
+    starts = range(0, len(first), block)
+    return [spot for at in starts for side in (first, second) for spot in side[at : at + block]]
+
+
+def _factors(table: Pointer, corner: Point, spots: Sequence[Spot]) -> Value:
+    """Each spot's entry in an int16 table of [channel // 4][2][4]."""
+    first = min(channel for _, channel in spots) // CELL * CELL
+    count = round_up(max(channel for _, channel in spots) + 1, CELL) - first
+    entries = (table + (corner.channel + first) * 4).load("int16", 2 * count)
+    lanes = [
+        (channel - first) // CELL * 2 * CELL + lane // CELL % 2 * CELL + channel % CELL
+        for lane, (_, channel) in enumerate(spots)
+    ]
+    return shuffle([entries], lanes)

@@ -3,115 +3,71 @@
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ldrdeploy.graph import Node, arithmetic, ops
 from ldrdeploy.kernels.kernel import Kernel
-from ldrdeploy.kernels.layout import CELL, Layout, round_up
+from ldrdeploy.kernels.layout import CELL, Layout, padded, round_up
 from ldrdeploy.kernels.tir import Index, Pointer
-from ldrdeploy.native.abi import ALIGNMENT
 
 
 class Source(Protocol):
-    """Input as words of four activations: `depth` of them for each of a kernel row's `columns`."""
+    """An output pixel's input as terms: `rows` by `columns` by `depth` words of four bytes."""
 
+    rows: int
     columns: int
     depth: int
-    word_bytes: int
-    """From one word to the next."""
     regular: tuple[int, int]
     """The output columns whose position need not be known in advance."""
 
-    def row(self, y: Index) -> Pointer: ...
+    def word(self, y: Index, x: Index, row: Index, column: int, depth: Index) -> Pointer:
+        """One term of the output pixel at `y` and `x`."""
 
-    def word(self, row: Pointer, x: Index, column: int) -> Pointer:
-        """The first word that output column `x` reads for one column of the kernel."""
+    def arrange(self, weight: NDArray[np.int8]) -> NDArray[np.int8]:
+        """Weights of [output][row][column][input] as [output][term][4]."""
 
 
 class Cells:
     """A stored tensor. Whatever lies outside it is read from one row of zero points."""
 
-    word_bytes = CELL * CELL
-
     def __init__(self, kernel: Kernel, node: Node, conv: ops.Conv) -> None:
         self.kernel, self.conv, self.node = kernel, conv, kernel.graph[node.inputs[0]]
         self.tensor = kernel.tensors[self.node.name]
-        self.columns = conv.kernel[1]
+        self.rows, self.columns = conv.kernel
         self.depth = round_up(self.node.shape.channels, CELL) // CELL
         left, across, reach = conv.pads[1], conv.strides[1], (self.columns - 1) * conv.dilations[1]
         self.regular = -(-left // across), (self.node.shape.width - 1 + left - reach) // across + 1
         self.padding = self._fill_padding() if any(conv.pads) else None
 
-    def row(self, y: Index) -> Pointer:
+    def row(self, y: Index, row: Index) -> Pointer:
+        """The input under one row of the kernel, for output row `y`."""
+        conv, height = self.conv, self.node.shape.height
+        y = y * conv.strides[0] + row * conv.dilations[0] - conv.pads[0]
         if self.padding is None:
-            spare = self.conv.depthwise  # It may ask for a row more, to complete a pair.
-            return self.tensor.row(y.minimum(self.node.shape.height - 1) if spare else y)
-        inside = y.within(self.kernel.builder, self.node.shape.height)
-        return self.tensor.row(y).unless(inside, self.padding)
+            # A depthwise kernel may ask for a row too many, to complete a pair.
+            return self.tensor.row(y.minimum(height - 1) if conv.depthwise else y)
+        return self.tensor.row(y).unless(y.within(self.kernel.builder, height), self.padding)
 
-    def word(self, row: Pointer, x: Index, column: int) -> Pointer:
+    def word(self, y: Index, x: Index, row: Index, column: int, depth: Index) -> Pointer:
         x = x * self.conv.strides[1] + column * self.conv.dilations[1] - self.conv.pads[1]
         if self.padding and not x.always_within(self.node.shape.width):
-            return self.padding
-        return row + self.tensor.layout.column(x)
+            return self.padding + depth * CELL * CELL
+        return self.row(y, row) + self.tensor.layout.column(x) + depth * CELL * CELL
+
+    def arrange(self, weight: NDArray[np.int8]) -> NDArray[np.int8]:
+        return padded(weight, 3, CELL).reshape(len(weight), -1, CELL)
 
     def _fill_padding(self) -> Pointer:
         kernel, layout = self.kernel, self.tensor.layout
-        size = Layout.of(self.node).depth * CELL
+        depth = Layout.of(self.node).depth
 
-        def pack() -> np.ndarray:
+        def pack() -> NDArray[np.uint8]:
             zeros = arithmetic.stored_as(self.node).zero_point ^ np.uint8(kernel.isa.flip)
-            return np.tile(np.resize(zeros, (size // self.word_bytes, CELL)), CELL)
+            return np.tile(padded(zeros, 0, depth).reshape(-1, CELL), CELL)
 
         cells, row = kernel.table((self.node, "padding"), pack), kernel.allocate(layout.row_bytes)
-        for start, length in kernel.builder.spans(size, 2 * kernel.isa.vector_bytes):
+        for start, length in kernel.builder.spans(depth * CELL, 2 * kernel.isa.vector_bytes):
             zeros = (cells + start).load("uint8", length)
             for x in kernel.builder.loop(0, layout.shape.width, CELL):
                 (row + layout.column(x) + start).store(zeros)
         return row
-
-
-class Image:
-    """The caller's RGB rows, copied into a ring with their padding as they are needed.
-
-        | left padding | R G B R G B ... | right padding |
-
-    A kernel row is then a run of bytes, so that a 3x3 kernel takes nine dot products.
-    """
-
-    columns = 1
-    word_bytes = CELL
-
-    def __init__(self, kernel: Kernel, node: Node, conv: ops.Conv, ring: int) -> None:
-        self.kernel, self.conv, self.ring = kernel, conv, ring
-        self.shape = kernel.graph.input.shape
-        self.depth = round_up(3 * ((conv.kernel[1] - 1) * conv.dilations[1] + 1), CELL) // CELL
-        self.regular = 0, node.shape.width
-        self.margin = round_up(3 * conv.pads[1], ALIGNMENT)
-        self.row_bytes = round_up(self.margin + 3 * (self.shape.width + conv.pads[3]), ALIGNMENT)
-        self.start = kernel.allocate((ring + 1) * self.row_bytes)
-
-        zeros = arithmetic.stored_as(kernel.graph.input).zero_point ^ np.uint8(kernel.isa.flip)
-        colours = zeros[(np.arange(self.row_bytes) - self.margin) % 3]
-        padding = kernel.table("image padding", lambda: colours)
-        for start in kernel.builder.loop(0, self.row_bytes, ALIGNMENT):
-            pixels = (padding + start).load("uint8", ALIGNMENT)
-            for row in kernel.builder.loop(0, ring + 1):
-                (self.start + row * self.row_bytes + start).store(pixels)
-
-    def rows(self, start: Index, stop: Index) -> None:
-        builder, size = self.kernel.builder, 3 * self.shape.width
-        for y in builder.loop(start, stop):
-            source, copy = self.kernel.image + y * size, self._slot(y % self.ring)
-            for offset, length in builder.spans(size, 4 * self.kernel.isa.vector_bytes):
-                pixels = (source + offset).load("uint8", length)
-                (copy + offset).store(pixels ^ self.kernel.isa.flip)
-
-    def row(self, y: Index) -> Pointer:
-        inside = y.within(self.kernel.builder, self.shape.height)
-        return self._slot(y % self.ring).unless(inside, self._slot(Index(self.ring)))
-
-    def word(self, row: Pointer, x: Index, column: int) -> Pointer:
-        return row + (x * self.conv.strides[1] - self.conv.pads[1]) * 3
-
-    def _slot(self, number: Index) -> Pointer:
-        return self.start + number * self.row_bytes + self.margin

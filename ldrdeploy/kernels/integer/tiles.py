@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, cast
 
+from ldrdeploy.kernels.integer.sums import Spot, Sums
 from ldrdeploy.kernels.isa import InstructionSet
 from ldrdeploy.kernels.isa.arm import I8mm
 from ldrdeploy.kernels.layout import CELL
@@ -18,10 +20,10 @@ class Term(NamedTuple):
     weights: Callable[[int, int], Value]
     """Given the first channel, counted from the tile's, and how many."""
 
-    def cell(self, first: int) -> Value:
-        """The words of four pixels, as int32; those beyond the tile are whatever follows."""
-        words = self.words[first : first + CELL]
-        words += [words[-1] + CELL * step for step in range(1, CELL + 1 - len(words))]
+    def pixels(self, first: int, count: int) -> Value:
+        """Some pixels' words, as int32; those beyond the tile are whatever follows in memory."""
+        words = self.words[first : first + count]
+        words += [words[-1] + CELL * step for step in range(1, count + 1 - len(words))]
         return gather(words, "int32")
 
 
@@ -33,7 +35,7 @@ class Tile(ABC):
 
     @property
     def vectors(self) -> list[tuple[int, int]]:
-        """The first channel and the width of each vector that `finish` gives for a pixel."""
+        """The first channel and the width of each vector of channels."""
         lanes = self.isa.lanes
         return [(at, min(lanes, self.channels - at)) for at in range(0, self.channels, lanes)]
 
@@ -60,8 +62,16 @@ class Tile(ABC):
     def add(self, state: list[Value], terms: Sequence[Term]) -> list[Value]: ...
 
     @abstractmethod
-    def finish(self, state: list[Value]) -> list[list[Value]]:
-        """The sums, by vector and then by pixel."""
+    def finish(self, state: list[Value]) -> list[Sums]: ...
+
+    @property
+    def _firsts(self) -> range:
+        """The first pixel of each pair."""
+        return range(0, self.pixels, 2)
+
+    @property
+    def _pairs(self) -> int:
+        return len(self._firsts)
 
 
 class PixelTile(Tile):
@@ -92,9 +102,12 @@ class PixelTile(Tile):
                     row[number] = isa.dot(row[number], list(zip(parts, factors, strict=True)))
         return [register for row in sums for running in row for register in running]
 
-    def finish(self, state: list[Value]) -> list[list[Value]]:
+    def finish(self, state: list[Value]) -> list[Sums]:
+        totals = [list(map(self.isa.total, row)) for row in self._sums(state)]
         return [
-            list(map(self.isa.total, column)) for column in zip(*self._sums(state), strict=True)
+            Sums.of_pixels([row[number] for row in totals[pixel : pixel + CELL]], pixel, channel)
+            for pixel in range(0, self.pixels, CELL)
+            for number, (channel, _) in enumerate(self.vectors)
         ]
 
     def _sums(self, state: list[Value]) -> list[list[list[Value]]]:
@@ -105,39 +118,45 @@ class PixelTile(Tile):
         ]
 
 
-class CellTile(Tile):
-    """A 16-lane register holds four pixels by four channels, so that few channels fill it too."""
+class PairTile(Tile):
+    """Eight channels fill 16 lanes with two pixels, whose two words are broadcast together.
+
+    activations  | p0 p1 | p0 p1 | p0 p1 | ...
+    weights      | c0 c0 | c1 c1 | c2 c2 | ...
+    """
 
     @property
     def registers(self) -> int:
-        return self.cells * self.quads + self.quads + 2
+        return self._pairs * self._copies + 3
 
     def cycles(self, terms: int, weights_stay: bool) -> float:
-        costs, sums = self.isa.costs, self.cells * self.quads
-        loads = 2 * self.cells * costs.pixel + (0 if weights_stay else self.quads * costs.weight)
-        return terms * (max(sums, costs.chains) * costs.dot + loads) + 2 * sums * costs.dot
+        costs, pairs = self.isa.costs, self._pairs
+        loads = pairs * costs.pixel + (0 if weights_stay else costs.weight)
+        dots = max(pairs, costs.chains / self._copies)
+        return terms * (dots * costs.dot + loads) + self.cells * costs.dot
 
     def begin(self, bias: Pointer) -> list[Value]:
-        quads = [(bias + 16 * quad).load("int32", CELL).tiled(16) for quad in range(self.quads)]
-        return quads * self.cells
+        doubled = shuffle([bias.load("int32", 8)], [lane // 2 for lane in range(16)])
+        return [doubled] * self._pairs + [doubled.like(0)] * (self._pairs * (self._copies - 1))
 
     def add(self, state: list[Value], terms: Sequence[Term]) -> list[Value]:
         sums = list(state)
-        for term in terms:
-            weights = [term.weights(CELL * quad, CELL).tiled(64) for quad in range(self.quads)]
-            for cell in range(self.cells):
-                words = shuffle([term.cell(CELL * cell)], sorted(CELL * [0, 1, 2, 3])).view("int8")
-                for at, factors in enumerate(weights, cell * self.quads):
-                    (sums[at],) = self.isa.dot([sums[at]], [(words, factors)])
+        for number, term in enumerate(terms):
+            weights = term.weights(0, 16)
+            for at, first in enumerate(self._firsts, number % self._copies * self._pairs):
+                pair = term.pixels(first, 2).view("int64").broadcast(8).view("int8")
+                (sums[at],) = self.isa.dot([sums[at]], [(pair, weights)])
         return sums
 
-    def finish(self, state: list[Value]) -> list[list[Value]]:
-        def of(pixel: int, first: int, count: int) -> Value:
-            at = pixel // CELL * self.quads + first // CELL
-            lanes = [c // CELL * 16 + pixel % CELL * CELL + c % CELL for c in range(count)]
-            return shuffle(state[at : at + count // CELL], lanes)
+    def finish(self, state: list[Value]) -> list[Sums]:
+        totals = [reduce(Value.__add__, state[at :: self._pairs]) for at in range(self._pairs)]
+        spots = [[Spot(first + n % 2, n // 2) for n in range(16)] for first in self._firsts]
+        return [Sums(totals[at : at + 4], spots[at : at + 4]) for at in range(0, self._pairs, 4)]
 
-        return [[of(pixel, *vector) for pixel in range(self.pixels)] for vector in self.vectors]
+    @property
+    def _copies(self) -> int:
+        """Few pairs get a sum each for even and for odd terms, to hide the latency."""
+        return 2 if self._pairs < self.isa.costs.chains else 1
 
 
 class MatrixTile(Tile):
@@ -161,7 +180,9 @@ class MatrixTile(Tile):
         sums = list(state)
         for first in range(0, len(terms), 2):
             batch = terms[first : first + 2]
-            words = [self._zip([t.cell(p - p % CELL) for t in batch], p) for p in self._firsts]
+            words = [
+                self._zip([t.pixels(p - p % CELL, CELL) for t in batch], p) for p in self._firsts
+            ]
             for channel in range(0, self.channels, 2):
                 quads = [t.weights(channel - channel % CELL, CELL).view("int32") for t in batch]
                 factors = self._zip(quads, channel)
@@ -170,20 +191,16 @@ class MatrixTile(Tile):
                     sums[at] = cast(I8mm, self.isa).matrix(sums[at], activations, factors)
         return sums
 
-    def finish(self, state: list[Value]) -> list[list[Value]]:
-        def of(pixel: int, channel: int) -> Value:
-            at, lane = (pixel // 2 * self.channels + channel) // 2, pixel % 2 * 2
-            return shuffle(state[at : at + 2], [lane, lane + 1, lane + 4, lane + 5])
+    def finish(self, state: list[Value]) -> list[Sums]:
+        def cell(pixel: int, channel: int) -> Sums:
+            firsts = self._firsts[pixel // 2 : pixel // 2 + 2]
+            corners = [(p, c) for p in firsts for c in (channel, channel + 2)]
+            return Sums(
+                [state[(p // 2 * self.channels + c) // 2] for p, c in corners],
+                [[Spot(p + n // 2, c + n % 2) for n in range(4)] for p, c in corners],
+            )
 
-        return [[of(pixel, first) for pixel in range(self.pixels)] for first, _ in self.vectors]
-
-    @property
-    def _firsts(self) -> range:
-        return range(0, self.pixels, 2)
-
-    @property
-    def _pairs(self) -> int:
-        return len(self._firsts)
+        return [cell(p, c) for p in range(0, self.pixels, CELL) for c, _ in self.vectors]
 
     @staticmethod
     def _zip(terms: list[Value], first: int) -> Value:

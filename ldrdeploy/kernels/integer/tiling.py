@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from ldrdeploy.kernels.integer.tiles import CellTile, MatrixTile, PixelTile, Tile
+from ldrdeploy.kernels.integer.tiles import MatrixTile, PairTile, PixelTile, Tile
 from ldrdeploy.kernels.isa import InstructionSet
 from ldrdeploy.kernels.isa.arm import I8mm
 from ldrdeploy.kernels.layout import CELL, round_up
@@ -13,6 +13,14 @@ from ldrdeploy.kernels.layout import CELL, round_up
 MOST_UNROLLED_TERMS = 9
 _MOST_VECTORS = 6
 _MOST_PIXELS = 32
+_LOOP_DOTS = 4
+"""A turn of a loop takes about as long as this many dot products."""
+
+
+class Problem(NamedTuple):
+    channels: int
+    width: int
+    terms: int
 
 
 class Band(NamedTuple):
@@ -24,39 +32,50 @@ class Band(NamedTuple):
 
 
 @cache
-def choose_tiles(isa: InstructionSet, channels: int, width: int, terms: int) -> list[Band]:
-    """Whole tiles of the best size, then one for the channels that are left."""
+def choose_tiles(isa: InstructionSet, problem: Problem, panel: int = 0) -> list[Band]:
+    """Whole tiles of the best size, then one or two for the channels that are left.
+
+    Weights lie in panels of `panel` channels; without one, the panels will follow the tiles.
+    """
 
     def cycles(tile: Tile) -> float:
-        return _row_cycles(tile, width, terms)
+        straddles = panel % tile.channels and tile.channels % panel
+        return _row_cycles(tile, problem) * (1.05 if straddles else 1)
 
     def plans() -> Iterator[list[Band]]:
         for size in range(isa.lanes, (_MOST_VECTORS + 1) * isa.lanes, isa.lanes):
-            count, rest = divmod(channels, size)
-            parts = [(0, count, size), (count * size, 1, round_up(rest, min(isa.lanes, 2 * CELL)))]
-            options = [(at, n, _fitting(isa, deep, width)) for at, n, deep in parts if n and deep]
-            if all(tiles for _, _, tiles in options):
-                yield [Band(at, n, min(tiles, key=cycles)) for at, n, tiles in options]
+            count = problem.channels // size
+            rest = round_up(problem.channels % size, min(isa.lanes, 2 * CELL))
+            for half in sorted({0, rest % isa.lanes}):
+                parts = [(0, count, size), (count * size, 1, rest - half)]
+                parts += [(count * size + rest - half, 1, half)]
+                options = [
+                    (at, n, _fitting(isa, c, problem.width)) for at, n, c in parts if n and c
+                ]
+                if all(tiles for _, _, tiles in options):
+                    yield [Band(at, n, min(tiles, key=cycles)) for at, n, tiles in options]
 
     return min(plans(), key=lambda bands: sum(band.count * cycles(band.tile) for band in bands))
 
 
 def _fitting(isa: InstructionSet, channels: int, width: int) -> list[Tile]:
     kinds: list[type[Tile]] = [PixelTile]
-    kinds += [CellTile] if isa.lanes == CELL * CELL else []
+    kinds += [PairTile] if isa.lanes == 2 * channels == 16 else []
     kinds += [MatrixTile] if isinstance(isa, I8mm) else []
     sizes = sorted({min(width, pixels) for pixels in range(CELL, _MOST_PIXELS + 1, CELL)})
     tiles = (kind(isa, pixels, channels) for kind in kinds for pixels in sizes)
     return [tile for tile in tiles if tile.registers <= isa.registers]
 
 
-def _row_cycles(tile: Tile, width: int, terms: int) -> float:
-    isa, vectors = tile.isa, len(tile.vectors)
-    whole, rest = divmod(width, tile.pixels)
-    held = (terms + 1) * (tile.quads if isinstance(tile, CellTile) else vectors)
-    weights_stay = terms <= MOST_UNROLLED_TERMS and tile.registers + held <= isa.registers
-    overhead = 4 * isa.costs.dot * (1 if terms <= MOST_UNROLLED_TERMS else 1 + terms / 8)
-    total = whole * (tile.cycles(terms, weights_stay) + overhead)
-    if rest:
-        total += replace(tile, pixels=rest).cycles(terms, weights_stay) + overhead
-    return total + 2 * overhead
+def _row_cycles(tile: Tile, problem: Problem) -> float:
+    isa, terms = tile.isa, problem.terms
+    whole, rest = divmod(problem.width, tile.pixels)
+    loop = _LOOP_DOTS * isa.costs.dot
+    if terms > MOST_UNROLLED_TERMS:
+        overhead = loop * (1 + terms / 8)
+        last = replace(tile, pixels=rest).cycles(terms, False) + overhead if rest else 0
+        return whole * (tile.cycles(terms, False) + overhead) + last + 2 * overhead
+    # Unrolled tiles overlap, so a narrow last one has no latency to wait for.
+    weights_stay = tile.registers + (terms + 1) * len(tile.vectors) <= isa.registers
+    bulk = 1 + tile.pixels / 1000  # Among equals, the smallest is the least likely to spill.
+    return problem.width / tile.pixels * tile.cycles(terms, weights_stay) * bulk + 2 * loop

@@ -1,5 +1,6 @@
 """The tables of an integer convolution, in the order in which kernels read them."""
 
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any
 
@@ -8,8 +9,9 @@ from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
 from ldrdeploy.graph import Node, arithmetic, ops
+from ldrdeploy.kernels.integer.sources import Source
 from ldrdeploy.kernels.kernel import Kernel
-from ldrdeploy.kernels.layout import CELL
+from ldrdeploy.kernels.layout import CELL, padded
 from ldrdeploy.kernels.tir import Pointer
 
 _CHANNEL_GRANULE = 16
@@ -42,25 +44,23 @@ class Weights:
     def residual_weights(self) -> Pointer:
         return self._table("residual", lambda: self._for_pixel_pairs(self._terms.residual_weight))
 
-    def panels(self, from_image: bool) -> Pointer:
-        """int8 [output // panel][kernel row][kernel column][input // 4][output % panel][4].
-
-        In the image a kernel row is one run of bytes, which counts as a single, deep column.
-        """
+    def panels(self, source: Source, panel: int) -> Pointer:
+        """int8 [output // panel][term][output % panel][4]."""
 
         def pack() -> NDArray[np.int8]:
-            weight = self._ungrouped().transpose(0, 2, 3, 1)
-            outputs, rows, columns, depth = weight.shape
-            if from_image:
-                gap = self.conv.dilations[1]
-                run = np.zeros((outputs, rows, (columns - 1) * gap + 1, depth), np.int8)
-                run[:, :, ::gap] = weight
-                weight = run.reshape(outputs, rows, 1, -1)
-            panel = self.kernel.architecture.panel
-            weight = _padded(_padded(weight, 3, CELL), 0, panel)
-            return weight.reshape(len(weight) // panel, panel, -1, CELL).transpose(0, 2, 1, 3)
+            words = padded(source.arrange(self._ungrouped()), 0, panel)
+            return words.reshape(len(words) // panel, panel, -1, CELL).transpose(0, 2, 1, 3)
 
         return self.kernel.table((self.node, "panels"), pack)
+
+    def doubled(self, source: Source, first: int) -> Pointer:
+        """int8 [term][8 outputs from `first`][2][4], for a `PairTile`."""
+
+        def pack() -> NDArray[np.int8]:
+            words = padded(source.arrange(self._ungrouped())[first:], 0, 8)
+            return words.repeat(2, axis=0).transpose(1, 0, 2)
+
+        return self.kernel.table((self.node, "doubled"), pack)
 
     def column(self, kernel_rows: tuple[int, ...], kernel_column: int) -> Pointer:
         """int8 [channel][4]: four rows of a depthwise kernel's column, 0 for rows beyond it."""
@@ -76,22 +76,17 @@ class Weights:
     def _terms(self) -> arithmetic.IntegerTerms:
         return arithmetic.integer_terms(self.kernel.graph, self.node)
 
-    def _table(self, name: Any, pack: Any) -> Pointer:
-        return self.kernel.table((self.node, name), lambda: _padded(pack(), 0, _CHANNEL_GRANULE))
+    def _table(self, name: Hashable, pack: Callable[[], NDArray[Any]]) -> Pointer:
+        return self.kernel.table((self.node, name), lambda: padded(pack(), 0, _CHANNEL_GRANULE))
 
     def _for_pixel_pairs(self, values: NDArray[np.int16] | None) -> NDArray[np.int16]:
         """int16 [channel // 4][2][4], to match two pixels' sums once they are narrowed."""
         assert values is not None
-        return np.tile(_padded(values, 0, CELL).reshape(-1, CELL), 2).reshape(-1, 2)
+        return np.tile(padded(values, 0, CELL).reshape(-1, CELL), 2).reshape(-1, 2)
 
     def _ungrouped(self) -> NDArray[np.int8]:
-        """Groups become blocks on the diagonal of one dense kernel."""
+        """Groups become blocks on the diagonal of one kernel of [output][row][column][input]."""
         weight = self.integer.weight
         blocks = np.split(weight.reshape(len(weight), -1), self.conv.groups)
-        return block_diag(*blocks).reshape(len(weight), -1, *self.conv.kernel)
-
-
-def _padded(array: NDArray[Any], axis: int, multiple: int) -> NDArray[Any]:
-    widths = [(0, 0)] * array.ndim
-    widths[axis] = (0, -array.shape[axis] % multiple)
-    return np.pad(array, widths)
+        dense = block_diag(*blocks).reshape(len(weight), -1, *self.conv.kernel)
+        return dense.transpose(0, 2, 3, 1)

@@ -74,7 +74,9 @@ class Armv7(Neon):
 class Dotprod(Neon):
     name: ClassVar[str] = "dotprod"
     features: ClassVar[tuple[str, ...]] = ("+neon", "+dotprod")
-    costs: ClassVar[Costs] = Costs(dot=1, weight=1, pixel=0.25, chains=8)
+    costs: ClassVar[Costs] = Costs(
+        dot=1, weight=1, pixel=0.25, chains=8, terms_a_turn=4, dots_a_turn=128, depthwise_cells=2
+    )
     products_at_once: ClassVar[int] = 1
 
     begin = InstructionSet.begin

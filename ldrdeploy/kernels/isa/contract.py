@@ -22,6 +22,10 @@ class Costs:
     """Fetching one pixel's four activations."""
     chains: int
     """The independent sums that it takes to hide the latency of `dot`."""
+    terms_a_turn: int = 2
+    """How far loops are unrolled, as are the next two: longer code, but less that only counts."""
+    dots_a_turn: int = 32
+    depthwise_cells: int = 1
     cache_bytes: int = 32 * 1024
 
 

@@ -60,7 +60,7 @@ class Avx2(Sse4):
 class AvxVnni(Avx2):
     name: ClassVar[str] = "avxvnni"
     features: ClassVar[tuple[str, ...]] = ("+avx2", "+avxvnni")
-    costs: ClassVar[Costs] = Costs(dot=0.5, weight=0.2, pixel=0.2, chains=10)
+    costs: ClassVar[Costs] = Costs(dot=0.5, weight=0.2, pixel=0.2, chains=8)
 
     def registers_needed(self, pixels: int, vectors: int) -> int:
         return pixels * vectors + vectors + 1
@@ -77,4 +77,6 @@ class Avx512Vnni(AvxVnni):
     features = ("+avx512f", "+avx512bw", "+avx512dq", "+avx512vl", "+avx512vnni")
     vector_bytes = 64
     registers = 32
-    costs = Costs(dot=0.5, weight=0.2, pixel=0.2, chains=10, cache_bytes=48 * 1024)
+    costs = Costs(
+        dot=0.5, weight=0.2, pixel=0.2, chains=8, depthwise_cells=2, cache_bytes=48 * 1024
+    )

@@ -10,6 +10,7 @@ from ldrdeploy.kernels.tir.index import Index, Pointer
 from ldrdeploy.kernels.tir.value import Value, concatenate, literal, type_name
 
 _UNBOUNDED = 2**31 - 1
+_SLOTS = 16
 
 
 def looped(total: int, size: int, regular: tuple[int, int]) -> range:
@@ -25,6 +26,7 @@ class Builder:
         """Counts the points after which memory that was loaded may have changed."""
         self._parameters: list[Any] = []
         self._blocks: list[list[Any]] = [[]]
+        self._free_slots: dict[str, list[tuple[Any, list[Any]]]] = {}
         self._known: dict[Hashable, Value] = {}
 
     def pointer_parameter(self, name: str, writable: bool = False) -> Pointer:
@@ -128,10 +130,20 @@ class Builder:
                 register.set(value)
         return [register.get() for register in registers]
 
+    def slot(self, dtype: str, lanes: int) -> tuple[Any, list[Any]]:
+        """The buffer and index of a new local variable, which LLVM turns into a register."""
+        kind = type_name(dtype, lanes)
+        if not self._free_slots.get(kind):
+            slots = tirx.decl_buffer(_SLOTS, kind, "local", scope="local", layout=None)
+            self._blocks[0].insert(0, tirx.AllocBuffer(slots))
+            self._free_slots[kind] = [(slots, [literal(n, "int32")]) for n in range(_SLOTS)]
+        return self._free_slots[kind].pop()
+
     def _bind(self, expression: Any, dtype: str, lanes: int) -> Value:
-        variable = tirx.Var("t", expression.ty)
-        self.emit(tirx.Bind(variable, expression))
-        return Value(self, variable, dtype, lanes)
+        """Not by TIR's `Bind`: TVM would simplify the tree behind each one, in exponential time."""
+        buffer, index = self.slot(dtype, lanes)
+        self.emit(tirx.BufferStore(buffer, expression, index))
+        return Value(self, tirx.BufferLoad(buffer, index), dtype, lanes)
 
 
 class Register:
@@ -139,16 +151,14 @@ class Register:
 
     def __init__(self, first: Value) -> None:
         self._first = first
-        dtype = type_name(first.dtype, first.lanes)
-        self._buffer = tirx.decl_buffer(1, dtype, "register", scope="local", layout=None)
-        first.builder.emit(tirx.AllocBuffer(self._buffer))
+        self._buffer, self._index = first.builder.slot(first.dtype, first.lanes)
         self.set(first)
 
     def get(self) -> Value:
         first = self._first
         return first.builder.once(
-            object(), lambda: tirx.BufferLoad(self._buffer, [0]), first.dtype, first.lanes
+            object(), lambda: tirx.BufferLoad(self._buffer, self._index), first.dtype, first.lanes
         )
 
     def set(self, value: Value) -> None:
-        value.builder.emit(tirx.BufferStore(self._buffer, value.expression, [0]))
+        value.builder.emit(tirx.BufferStore(self._buffer, value.expression, self._index))

@@ -127,6 +127,11 @@ class Pointer:
         self.builder.emit(tirx.BufferStore(self.buffer, data, [self._span(value.bytes)]))
         self.builder.memory_version += 1
 
+    def anchored(self) -> Pointer:
+        """The same address, but one that LLVM keeps in a register and counts short offsets from."""
+        offset = self.offset.value(self.builder)
+        return replace(self, offset=Index.of(offset | offset >> 31))
+
     def unless(self, condition: Value, other: Pointer) -> Pointer:
         """This pointer where `condition` holds, and otherwise `other`, into the same parameter."""
         chosen = condition.select(self.offset.value(self.builder), other.offset.value(self.builder))

@@ -1,7 +1,6 @@
-"""Scalars and vectors. Each operation becomes one TIR binding, and is emitted only once.
+"""Scalars and vectors. Each operation becomes one TIR statement, and is emitted only once.
 
-Binding every operation also keeps TVM from contracting a multiply and an add, so that float
-results are the same on every instruction set.
+No multiply is ever contracted with an add, so float results are the same on every instruction set.
 """
 
 from __future__ import annotations
@@ -142,7 +141,6 @@ class Value:
         return self._binary(tirx.RShift, other)
 
     def __lt__(self, other: Value | float) -> Value:
-        # Not bound, as TVM's analysis of bindings fails on vectors of conditions.
         right = self.like(other)
         return self.builder.inline(
             ("<", self, right),

@@ -1,0 +1,42 @@
+"""This core's peak rate of 8-bit multiply-adds: a loop of nothing but independent dot products."""
+
+import ctypes
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ldrdeploy.kernels.isa import ARCHITECTURES
+from ldrdeploy.kernels.tir import Builder
+from ldrdeploy.native import toolchain
+from ldrdeploy.native.abi import PAGE_BYTES
+from ldrdeploy.native.loader import HOST_MACHINE, MappedLibrary
+from ldrdeploy.native.objects import compile_llvm, write_llvm
+
+_TURNS = 20_000
+
+
+def peak_loop(instruction_set: str, folder: Path) -> tuple[Callable[[], None], int]:
+    """A function to time, and the multiply-adds that it does."""
+    architecture = ARCHITECTURES[HOST_MACHINE]
+    (isa,) = (isa for isa in architecture.instruction_sets if isa.name == instruction_set)
+    chains, builder = isa.registers * 3 // 4, Builder(architecture.index_type)
+    data = builder.pointer_parameter("data", writable=True)
+    slots = [data + number * isa.vector_bytes for number in range(chains + 2)]
+    product = slots.pop().load("int8", isa.vector_bytes), slots.pop().load("int8", isa.vector_bytes)
+    sums = [slot.load("int32", isa.lanes) for slot in slots]
+    sums = builder.fold(_TURNS, sums, lambda _, sums: [isa.dot([s], [product])[0] for s in sums])
+    for slot, total in zip(slots, sums, strict=True):
+        slot.store(total)
+
+    source = write_llvm({"peak": builder.function()}, architecture, isa, folder / "peak.ll")
+    pages = f"max-page-size={PAGE_BYTES}"
+    toolchain.link(
+        "-shared", "-z", pages, compile_llvm(source, architecture), "-o", folder / "peak"
+    )
+    function = MappedLibrary(folder / "peak").function("peak", None, ctypes.c_void_p)
+    memory = np.random.default_rng(0).integers(0, 256, (chains + 2) * isa.vector_bytes, np.uint8)
+    return partial(
+        function, memory.ctypes.data_as(ctypes.c_void_p)
+    ), _TURNS * chains * isa.vector_bytes
