@@ -23,6 +23,7 @@ from ldrdeploy.resources import SAMPLE_MODEL
 from ldrdeploy.sample import scene
 from ldrdeploy.targets import openvino as target
 from ldrdeploy.targets.contract import Packaging
+from ldrdeploy.targets.openvino.runner import ONE_THREAD
 from ldrdeploy.targets.openvino.runtime import openvino
 
 CALIBRATION_FRAMES = 32
@@ -55,7 +56,7 @@ def request_for(path: Path, batch: NDArray[np.generic]) -> openvino.InferRequest
     core = openvino.Core()
     model = core.read_model(path)
     model.reshape(list(batch.shape))
-    request = core.compile_model(model, "CPU", {"INFERENCE_NUM_THREADS": 1}).create_infer_request()
+    request = core.compile_model(model, "CPU", ONE_THREAD).create_infer_request()
     request.get_input_tensor().data[...] = batch
     return request
 

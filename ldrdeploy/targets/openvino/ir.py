@@ -60,9 +60,8 @@ def faults(xml: Path) -> Iterator[str]:
     weights = list(_integer_weights(model))
     if len(weights) != promised:
         yield f"has {len(weights)} INT8 convolutions in place of {promised}"
-    for name, weight in weights:
-        if _saturates(weight):
-            yield f"has weights in {name} that saturate on CPUs without VNNI"
+    if saturating := [name for name, weight in weights if _saturates(weight)]:
+        yield f"has weights that saturate on CPUs without VNNI, in {', '.join(saturating)}"
     marks = [f"rt_info/attribute[@name='{mark['name']}']" for mark in _FULL_PRECISION]
     if any(layer.find(mark) is None for layer in layers for mark in marks):
         yield "lets OpenVINO compute floats in bf16"

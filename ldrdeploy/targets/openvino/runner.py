@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 from ldrdeploy.targets.contract import Outputs, Provenance
 from ldrdeploy.targets.openvino.runtime import openvino
 
+ONE_THREAD = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+"""Pinned, every process would queue for the same core."""
+
 
 class OpenVinoRunner:
     """The CPU plugin on one thread. Its other settings stay as an application finds them."""
@@ -16,8 +19,7 @@ class OpenVinoRunner:
     engine = "OpenVINO"
 
     def __init__(self, xml: Path) -> None:
-        settings = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
-        self.model = openvino.Core().compile_model(xml, "CPU", settings)
+        self.model = openvino.Core().compile_model(xml, "CPU", ONE_THREAD)
         self._request = self.model.create_infer_request()
         self._image = self._request.get_input_tensor().data[0]
         self._results = {
