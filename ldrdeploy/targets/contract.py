@@ -40,7 +40,9 @@ class Runner(Protocol):
     """A saved artifact, loaded on this host."""
 
     provenance: Provenance
-    engine: str
+
+    @property
+    def engine(self) -> str: ...
 
     def __call__(self, rgb: NDArray[np.uint8]) -> Outputs:
         """Run one (height, width, 3) frame."""

@@ -48,8 +48,9 @@ class Avx2(Sse4):
     pshufb = "x86.avx2.pshuf.b"
 
 
-class _Avx512Vbmi(x86.Avx512Vnni):
+class _Avx512Vbmi(x86.Avx2):
     name = "avx512vbmi"
+    vector_bytes = 64
     features = (*x86.Avx512Vnni.features, "+avx512vbmi")
 
 

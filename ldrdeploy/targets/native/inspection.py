@@ -8,7 +8,9 @@ import capstone
 import numpy as np
 from elftools.common.exceptions import ELFError
 from elftools.elf.constants import P_FLAGS, SH_FLAGS
+from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
 
 from ldrdeploy.native.abi import PAGE_BYTES
 
@@ -58,13 +60,13 @@ def _layout(elf: ELFFile) -> Iterator[str]:
 
 
 def _linkage(elf: ELFFile, prefix: str, system: str) -> Iterator[str]:
-    symbols = [one for table in elf.iter_sections("SHT_DYNSYM") for one in table.iter_symbols()]
+    symbols, needed = [], set()
+    for section in elf.iter_sections():
+        if isinstance(section, SymbolTableSection) and section["sh_type"] == "SHT_DYNSYM":
+            symbols += list(section.iter_symbols())
+        elif isinstance(section, DynamicSection):
+            needed |= {vars(tag)["needed"] for tag in section.iter_tags("DT_NEEDED")}
     exports = {symbol.name for symbol in symbols if symbol["st_shndx"] != "SHN_UNDEF"}
-    needed = {
-        tag.needed
-        for table in elf.iter_sections("SHT_DYNAMIC")
-        for tag in table.iter_tags("DT_NEEDED")
-    }
     foreign = {symbol.name for symbol in symbols if symbol.name} - exports - _IMPORTS
     foreign |= needed - ({"libc.so"} if system == "android" else set())
     if foreign:
