@@ -1,5 +1,6 @@
 """All that a plan asks of one device. A fault costs only what had not been measured yet."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,12 +14,15 @@ from ldrdeploy.devices.channel import pause
 from ldrdeploy.devices.contract import Artifact, Device, GlitchError
 from ldrdeploy.devices.qemu import QemuDevice
 from ldrdeploy.errors import DeviceError
+from ldrdeploy.targets.contract import Outputs
 
 if TYPE_CHECKING:
     from ldrdeploy.bench.frames import Frames
 
 ATTEMPTS, RETRY_SECONDS = 3, 2.0
 _LOW_BATTERY = 25
+_VISIBLE_CHANGE = 0.05
+"""Where the float model's outputs differ by less, an INT8 artifact's may rightly be constant."""
 
 
 class Job:
@@ -59,7 +63,7 @@ class Job:
             artifact, run = self._pending[0]
             try:
                 self._check_outputs(artifact, run)
-                if run.outputs == "sound":
+                if run.outputs in (None, "sound"):
                     self._score(artifact, run)
                     self._time(artifact, run)
             except DeviceError as error:
@@ -93,12 +97,16 @@ class Job:
     def _check_outputs(self, artifact: Artifact, run: Run) -> None:
         with self.device.start(artifact, run.placement) as session:
             run.engine, run.instruction_set = session.engine, session.instruction_set
-            results = [session.infer(rgb)[0] for rgb in probe_frames(artifact.size)]
-        values = np.array([np.concatenate([*one.values()], axis=None) for one in results])
+            values = _probe(lambda rgb: session.infer(rgb)[0], artifact)
         if not np.isfinite(values).all():
             run.outputs = "not finite"
+        elif np.ptp(values, axis=0).any():
+            run.outputs = "sound"
         else:
-            run.outputs = "constant" if (values == values[0]).all() else "sound"
+            from ldrdeploy.pipeline.subjects import float_subject
+
+            expected = _probe(float_subject(self.plan.release.folder).load(), artifact)
+            run.outputs = "constant" if np.ptp(expected, axis=0).max() > _VISIBLE_CHANGE else None
 
     def _score(self, artifact: Artifact, run: Run) -> None:
         device, frames = self.device, self.frames
@@ -119,7 +127,7 @@ class Job:
         battery = self.results.condition.battery
         if device.info.provenance == "emulated":
             run.untimed = "it is an emulator, whose times say nothing of a real device"
-            if isinstance(device, QemuDevice) and plan.command == "bench":
+            if isinstance(device, QemuDevice) and plan.command == "bench" and plan.threads == 1:
                 counted = device.count(
                     artifact, probe_frames(artifact.size)[0], placement.instruction_set
                 )
@@ -152,3 +160,9 @@ class Job:
                 run.timings.append(modes.sustained(*where, plan.sustained_seconds))
         if self.device.can_pace and not plan.quick:
             run.layers = modes.profile(*where)
+
+
+def _probe(model: Callable[[np.ndarray], Outputs], artifact: Artifact) -> np.ndarray:
+    """A row of all outputs for each of a few unlike frames."""
+    results = map(model, probe_frames(artifact.size))
+    return np.array([np.concatenate([*one.values()], axis=None) for one in results])

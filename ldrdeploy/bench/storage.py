@@ -1,16 +1,14 @@
 """RESULTS: a folder with `results.json`, and the same verdict for CI systems and for people."""
 
-import json
 import os
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from ldrdeploy.bench.records import FORMAT, Results
+from ldrdeploy.bench.records import Results
 from ldrdeploy.errors import InputError
 from ldrdeploy.pipeline.folder import RESULTS, is_release
+from ldrdeploy.stored import read_record
 
 JUNIT, SUMMARY, PAGE = "junit.xml", "summary.md", "results.html"
 
@@ -67,16 +65,4 @@ def read_results(path: Path) -> Results:
     path = path / RESULTS if path.is_dir() else path
     if not path.is_file():
         raise InputError(f"{path} is missing; `ldrdeploy bench` and `gate` write one.")
-    try:
-        stored = json.loads(path.read_bytes())
-        if not isinstance(stored, dict) or "results_format" not in stored:
-            raise InputError(f"{path} is not results that `ldrdeploy bench` or `gate` wrote.")
-        if (found := stored["results_format"]) != FORMAT:
-            raise InputError(f"{path} has format {found}, and this ldrdeploy reads {FORMAT}.")
-        return Results.model_validate(stored)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        raise InputError(f"{path} is damaged at {where}: {first['msg']}.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is damaged: {error}.") from None
+    return read_record(path, Results, "results_format", "results that `bench` or `gate` wrote")

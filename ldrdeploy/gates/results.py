@@ -23,7 +23,9 @@ def judge(merged: Sequence[Results], required: Sequence[str] = ()) -> Verdict:
         if run.gated and run.timings
     ]
     comparisons = sum(len(_latency_gates(results, device.name)) for results, device, _ in timed)
-    verdict = sum(map(_judge_release, merged), Verdict())
+    verdict = sum(
+        (_judge_release(one, [device for *_, device in labelled]) for one in merged), Verdict()
+    )
     for label, results, device in labelled:
         verdict += _judge_device(label, device)
         for run in device.runs:
@@ -74,7 +76,7 @@ def _require_same_artifacts(merged: Sequence[Results]) -> None:
             )
 
 
-def _judge_release(results: Results) -> Verdict:
+def _judge_release(results: Results, devices: Sequence[DeviceResults]) -> Verdict:
     verdict = Verdict(caveats=("Accuracy was not checked on devices: no frames were given.",))
     if results.reference:
         verdict = gate_float(results.reference, results.limits)
@@ -85,7 +87,7 @@ def _judge_release(results: Results) -> Verdict:
         if not (earlier := results.baseline.artifacts.get(target)):
             verdict += Verdict(caveats=(f"The baseline has no {target} artifact to compare with.",))
             continue
-        users = [one.name for one in results.devices if any(r.target == target for r in one.runs)]
+        users = [one.name for one in devices if any(r.target == target for r in one.runs)]
         candidates = [results.limits.for_device(name) for name in users] or [results.limits]
         strictest = min(candidates, key=lambda limits: limits.max_size_growth)
         verdict += gate_size(target, artifact.bytes, earlier.bytes, strictest)

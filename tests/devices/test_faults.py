@@ -8,6 +8,7 @@ import sys
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from ldrdeploy.devices import get_device, protocol, qemu
@@ -106,6 +107,16 @@ def test_the_wrong_abi_costs_only_that_device(run, release):
 )
 def test_senseless_outputs_fail_even_without_frames(fault, cause, run, release):
     assert cause in run("gate", release(fault=fault), *GATE, status=1)
+
+
+def test_constant_outputs_are_no_fault_where_the_float_model_has_them_too(
+    run, release, monkeypatch
+):
+    monkeypatch.setattr(
+        "ldrdeploy.bench.job.probe_frames", lambda size: np.ones((3, *size, 3), np.uint8)
+    )
+    checks = run("gate", release(), *GATE, "--json")["verdict"]["checks"]
+    assert [check["gate"] for check in checks] == ["device", "max-latency-ms"]
 
 
 def heat(on_path, *statuses):
