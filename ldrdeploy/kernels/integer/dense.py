@@ -14,6 +14,10 @@ from ldrdeploy.kernels.integer.weights import Weights
 from ldrdeploy.kernels.layout import CELL
 from ldrdeploy.kernels.tir import Index, Value
 
+_CACHE_LINE = 64
+_STREAMED_BYTES = 40 * 1024
+"""Larger layers belong to models that outgrow the second-level cache."""
+
 
 class Dense:
     rows_at_once = 1
@@ -25,6 +29,7 @@ class Dense:
         problem = Problem(self.shape.channels, self.shape.width, self.terms)
         self.panel = choose_tiles(self.kernel.architecture.leader, problem)[0].tile.channels
         self.panel += -self.panel % self.kernel.architecture.leader.lanes
+        self.streams = self.terms * CELL * self.shape.channels > _STREAMED_BYTES
         self.bands = choose_tiles(self.kernel.isa, problem, self.panel)
 
     def rows(self, start: Index, stop: Index) -> None:
@@ -79,6 +84,9 @@ class Dense:
             ]
 
         def turn(row: Index, column: int, number: Index, state: list[Value]) -> list[Value]:
+            if self.streams:
+                turn = (row * source.columns + column) * (source.depth // unroll) + number
+                self._prefetch(tile, corner, turn)
             return tile.add(state, terms(row, column, number * unroll, unroll))
 
         def add_row(row: Index, state: list[Value]) -> list[Value]:
@@ -93,6 +101,17 @@ class Dense:
             return builder.fold(source.rows, state, add_row)
         taps = [(Index(r), c) for r in range(source.rows) for c in range(source.columns)]
         return tile.add(state, [t for tap in taps for t in terms(*tap, Index(), source.depth)])
+
+    def _prefetch(self, tile: Tile, corner: Point, turn: Index) -> None:
+        """Fetch the weights of the next channels, spread evenly over the rows of these."""
+        size = self.terms * tile.channels * CELL
+        turns = self.terms // tile.isa.costs.terms_a_turn
+        lines = -(-size // (_CACHE_LINE * turns * self.shape.height))
+        ahead = (
+            self.weights.panels(self.source, self.panel) + corner.channel * self.terms * CELL + size
+        )
+        for line in range(lines):
+            (ahead + ((corner.y * turns + turn) * lines + line) * _CACHE_LINE).prefetch()
 
     def _weights(self, tile: Tile, channel: Index, term: Index) -> Callable[[int, int], Value]:
         if isinstance(tile, PairTile):

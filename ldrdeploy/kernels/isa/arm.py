@@ -28,6 +28,11 @@ class Neon(InstructionSet):
     def registers_needed(self, pixels: int, vectors: int) -> int:
         return 2 * pixels * vectors + 2 * vectors + 6
 
+    def word(self, address: Pointer) -> Value:
+        """One load serves four neighbouring words, of which sdot picks one for free."""
+        lane = address.offset.constant // 4 % 4
+        return shuffle([(address + -4 * lane).load("int32", 4)], [lane] * 4).view("int8")
+
     def begin(self, bias: Value) -> list[Value]:
         return [shuffle([bias, bias.like(0)], [lane, 4, lane + 1, 4]) for lane in (0, 2)]
 
@@ -84,11 +89,6 @@ class Dotprod(Neon):
 
     def registers_needed(self, pixels: int, vectors: int) -> int:
         return pixels * vectors + vectors + -(-pixels // 4) + 1
-
-    def word(self, address: Pointer) -> Value:
-        """sdot picks a lane for free, so one load serves four neighbouring words."""
-        lane = address.offset.constant // 4 % 4
-        return shuffle([(address + -4 * lane).load("int32", 4)], [lane] * 4).view("int8")
 
     def dot(self, running: list[Value], products: Sequence[Product]) -> list[Value]:
         (total,) = running

@@ -127,6 +127,13 @@ class Pointer:
         self.builder.emit(tirx.BufferStore(self.buffer, data, [self._span(value.bytes)]))
         self.builder.memory_version += 1
 
+    def prefetch(self) -> None:
+        """Start fetching this address, which need not be valid, into the second-level cache."""
+        address = tirx.address_of(tirx.BufferLoad(self.buffer, [self._span(1)]))
+        read, second_level, data = (literal(number, "int32") for number in (0, 2, 1))
+        call = tirx.call_llvm_intrin("void", "llvm.prefetch", address, read, second_level, data)
+        self.builder.emit(tirx.Evaluate(call))
+
     def anchored(self) -> Pointer:
         """The same address, but one that LLVM keeps in a register and counts short offsets from."""
         offset = self.offset.value(self.builder)
