@@ -14,7 +14,7 @@ from ldrdeploy.quantize.probe import Probe
 from ldrdeploy.quantize.statistics import Floats
 
 ENOUGH_FRAMES = 32
-_COMPARED_FRAMES = 128
+_COMPARED_FRAMES = 64
 _THUMBNAIL = (16, 16)
 _SAME_PICTURE = 2.0
 """The most by which the thumbnails of near-duplicates differ, in RMS grey levels."""

@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ldrdeploy.errors import InputError
 from ldrdeploy.graph import Graph
 from ldrdeploy.quantize.calibration import Calibration
 from ldrdeploy.quantize.constraints import Constraints
 from ldrdeploy.quantize.plan import make_plan, multiply_adds
-from ldrdeploy.quantize.scoring import Scorer
+from ldrdeploy.quantize.scoring import Answer, Scorer
 from ldrdeploy.quantize.sources import ErrorSources
 
 
@@ -21,7 +19,7 @@ from ldrdeploy.quantize.sources import ErrorSources
 class RaisedLayer:
     name: str
     error_share: float
-    """The part of INT8's squared error that went when it was raised after those before it."""
+    """The part of INT8's error that went when it was raised after those before it."""
     work_share: float
     """Its part of the multiply-adds."""
 
@@ -39,7 +37,7 @@ def fit_budget(
     calibration: Calibration,
     constraints: Constraints,
     max_drop: float,
-    truths: Sequence[NDArray[Any] | None] | None = None,
+    truths: Sequence[Answer] | None = None,
     precision: str = "auto",
 ) -> Fit:
     """Quantize, and with `precision` "auto" raise layers until at most `max_drop` is lost.
@@ -55,7 +53,7 @@ def fit_budget(
 
     def attempt(raised: Sequence[str]) -> Fit:
         quantized = calibration.quantize(constraints, raised)
-        drop, bound = scorer.drop(quantized)
+        drop, bound = scorer.drop(quantized, max_drop)
         layers = _describe(graph, raised, calibration.error_sources(constraints)) if raised else ()
         return Fit(quantized, layers, drop, bound <= max_drop)
 

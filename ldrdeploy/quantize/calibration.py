@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+from threadpoolctl import threadpool_limits
+
 from ldrdeploy.graph import Graph, Node, Quantization
 from ldrdeploy.quantize import forms
 from ldrdeploy.quantize.arrangement import arrange
@@ -19,13 +21,20 @@ from ldrdeploy.quantize.ranges import choose_range
 from ldrdeploy.quantize.sources import ErrorSources, find_error_sources
 from ldrdeploy.quantize.statistics import Statistics
 
-_GRADIENT_FRAMES = 96
+_GRADIENT_FRAMES = 64
 _RANKING_FRAMES = 48
+_FLOAT_FILL = 1 / 16
+"""Where only weights are rounded, only tiny channels are stretched: the large weights that read
+them would leave no bits for the rest of their rows."""
+
+one_thread = threadpool_limits.wrap(limits=1, user_api="blas")
+"""The matrices are small: more threads only spin, and make results depend on the core count."""
 
 
 class Calibration:
     """What a float graph does on some frames, from which it can be quantized for any target."""
 
+    @one_thread
     def __init__(self, graph: Graph, frames: Iterable[Image]) -> None:
         self.source = graph
         self.frames = FrameStore(frames, *graph.input.shape[1:])
@@ -40,12 +49,14 @@ class Calibration:
         self._correct = BiasCorrection(graph, self.frames)
         self._sources: dict[Constraints, ErrorSources] = {}
 
+    @one_thread
     def quantize(self, constraints: Constraints, raised: Collection[str] = ()) -> Graph:
         """The graph in INT8, but for the convolutions named in `raised`."""
         if constraints.weights == "float" or not make_plan(self.graph, raised).layers:
             return self.source
         return self._correct(_round(*self._prepare(constraints, raised), constraints))
 
+    @one_thread
     def error_sources(self, constraints: Constraints) -> ErrorSources:
         """How much each layer's weights and each tensor add to the error, with none raised."""
         if constraints not in self._sources:
@@ -56,7 +67,7 @@ class Calibration:
         return self._sources[constraints]
 
     def layer_errors(self, constraints: Constraints) -> dict[str, float]:
-        """Each layer's share of the squared error of the outputs."""
+        """Each layer's share of the error of the outputs."""
         return self.error_sources(constraints).shares(self.graph)
 
     def _prepare(
@@ -65,6 +76,7 @@ class Calibration:
         graph, statistics = self.graph, self._statistics
         plan = make_plan(graph, raised)
         if constraints.activations == "float":
+            graph, statistics = equalize(graph, plan, statistics, _FLOAT_FILL)
             return graph, replace(plan, tensors=()), statistics
         statistics = statistics.selected(graph, self._copies)
         graph = copy_channels(graph, self._copies, statistics.ranges)

@@ -13,7 +13,7 @@ from ldrdeploy.quantize.layers import add_to_bias
 from ldrdeploy.quantize.probe import Probe
 from ldrdeploy.quantize.statistics import Floats
 
-_FRAMES = 128
+_FRAMES = 96
 
 
 class BiasCorrection:

@@ -78,8 +78,10 @@ def share_ranges(
     return {name: Range(-below[name], above[name]) for name in plan.tensors}
 
 
-def equalize(graph: Graph, plan: Plan, statistics: Statistics) -> tuple[Graph, Statistics]:
-    """Stretch every channel that convolutions alone make and use over its tensor's whole range.
+def equalize(
+    graph: Graph, plan: Plan, statistics: Statistics, fill: float = 1.0
+) -> tuple[Graph, Statistics]:
+    """Stretch every channel that convolutions alone make and use over `fill` of its tensor's range.
 
     In the statistics that come back, all the channels of a tensor have that one range.
     """
@@ -92,7 +94,7 @@ def equalize(graph: Graph, plan: Plan, statistics: Statistics) -> tuple[Graph, S
         for name in plan.tensors
     }
     filled = channels.largest(filled, channels.moved() + channels.added())
-    gains = {name: 1 / share for name, share in filled.items()}
+    gains = {name: np.maximum(fill / share, 1) for name, share in filled.items()}
     stretched = {n: Range(ranges[n].low * gain, ranges[n].high * gain) for n, gain in gains.items()}
     moments = {n: statistics.moments[n].scaled(gains[graph[n].inputs[0]]) for n in plan.layers}
     graph = graph.replacing(_with_gains(node, gains) for node in graph.nodes)

@@ -115,7 +115,7 @@ def _pool(pool: ops.Pool, source: Tensor, output: Tensor, gradient: Tensor) -> T
 def _padded_zeros(like: Tensor, pads: ops.Pads) -> tuple[Tensor, Tensor]:
     """An array with room for the padding, and the view of it that leaves the padding out."""
     (channels, height, width), (top, left, bottom, right) = like.shape, pads
-    padded = np.zeros((channels, top + height + bottom, left + width + right), np.float32)
+    padded = np.zeros((channels, top + height + bottom, left + width + right), like.dtype)
     return padded, padded[:, top : top + height, left : left + width]
 
 

@@ -18,7 +18,7 @@ from ldrdeploy.quantize.plan import Plan, conv_of
 from ldrdeploy.quantize.statistics import Floats, Range
 
 LANES = 16
-_EXTRA_WORK = 0.03
+_EXTRA_WORK = 0.045
 _LEAST_RETURN = 2.0
 """A vector is bought only if it removes this many times as much of the harm as it adds of work."""
 _COPY_POWER = 1.6

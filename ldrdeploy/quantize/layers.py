@@ -7,13 +7,10 @@ import numpy as np
 from ldrdeploy.graph import Node, ops
 from ldrdeploy.quantize.constraints import Constraints
 from ldrdeploy.quantize.plan import conv_of
-from ldrdeploy.quantize.rounding import Rounder
+from ldrdeploy.quantize.rounding import MAX_PAIR, Rounder, WeightLimits
 from ldrdeploy.quantize.statistics import Floats, Moments
 from ldrdeploy.quantize.steps import Steps, choose_shift
 
-_MAX_WEIGHT = 127
-_MAX_PAIRED_WEIGHT = 64
-"""Two products of this and 255 still fit 16 bits."""
 _MAX_BIAS = 2**28
 """This leaves room in 32 bits for corrections, the products and the zero points."""
 _SMALLEST_STEP = 1e-30
@@ -33,11 +30,10 @@ def integer_layer(
     column_scale = input_scale.repeat(np.prod(conv.kernel)).reshape(conv.groups, 1, -1)
     weight = conv.weight.reshape(conv.groups, -1, column_scale.shape[2]) * column_scale
     moments = moments.scaled(1 / input_scale)
-    rounder = Rounder(moments.covariance)
+    limits = _limits(conv, constraints)
+    rounder = Rounder(moments.covariance, limits)
 
-    paired = constraints.saturating_pairs and not conv.depthwise
-    limit = _MAX_PAIRED_WEIGHT if paired else _MAX_WEIGHT
-    finest = np.maximum(np.abs(weight).max(2).ravel() / limit, _SMALLEST_STEP)
+    finest = np.maximum(limits.finest_step(weight).ravel(), _SMALLEST_STEP)
     finest = np.maximum(finest, np.abs(conv.bias) / _MAX_BIAS) if form else finest
     shift = 0
     if constraints.own_arithmetic and output:
@@ -47,7 +43,7 @@ def integer_layer(
     if not grid.usable(steps, scales).all():
         return node
 
-    whole, best = rounder.best_of(weight, steps.reshape(len(steps), conv.groups, -1), limit)
+    whole, best = rounder.best_of(weight, steps.reshape(len(steps), conv.groups, -1))
     step, scale = (np.take_along_axis(rows, best.reshape(1, -1), 0)[0] for rows in (steps, scales))
     rounded = whole * step.reshape(conv.groups, -1, 1)
     integer = ops.IntegerWeights(
@@ -63,6 +59,17 @@ def integer_layer(
         quantization=output and replace(output, scale=scale.astype(np.float32)),
     )
     return add_to_bias(node, sources[0], np.vecdot(weight - rounded, moments.mean).ravel())
+
+
+def _limits(conv: ops.Conv, constraints: Constraints) -> WeightLimits:
+    """Pairs are neighbouring input channels. Where those may be regrouped, any two must fit."""
+    if not constraints.saturating_pairs or conv.depthwise:
+        return WeightLimits()
+    channels = conv.weight.shape[1]
+    if channels % 4 or conv.groups > 1:
+        return WeightLimits(MAX_PAIR // 2)
+    columns = np.arange(conv.weight[0].size).reshape(channels, -1)
+    return WeightLimits(partners=columns[np.arange(channels) ^ 1].ravel())
 
 
 def add_to_bias(node: Node, source: Node, change: Floats) -> Node:

@@ -12,8 +12,10 @@ from ldrdeploy.quantize.probe import Probe, Tensor
 from ldrdeploy.quantize.statistics import Moments
 
 _PEAKS = 17
-_MOMENT_FRAMES = 256
-_WINDOWS_PER_FRAME = 128
+_FEWEST_WINDOWS = 6144
+_WINDOWS_PER_WEIGHT = 32
+_WINDOWS_PER_FRAME = 64
+"""Where there are frames enough: windows of one frame resemble each other."""
 _CLIPPED_WEIGHT = np.float32(1e-3)
 """Gives an output that is always clipped a mean all the same."""
 
@@ -42,8 +44,7 @@ def measure(
     """Peaks come from every frame, and moments from random windows of a bounded number."""
     probe = Probe(graph, plan.tensors + plan.layers)
     peaks = {name: Peaks(graph[name].shape.channels, len(frames)) for name in plan.tensors}
-    windows = {name: _WindowSums(graph[name], len(frames)) for name in plan.layers}
-    chosen = set(frames.spread(_MOMENT_FRAMES))
+    windows = {name: _WindowSums(graph[name], frames) for name in plan.layers}
     for index, rgb in enumerate(track(frames, "Measuring ranges", len(frames))):
         tensors = probe(rgb)
         for name, seen in peaks.items():
@@ -52,8 +53,8 @@ def measure(
                 raise ModelError(
                     f"The float model's {name} is infinite or NaN on calibration frame {index + 1}."
                 )
-        if index in chosen:
-            for name, sums in windows.items():
+        for name, sums in windows.items():
+            if index in sums.frames:
                 sums.add(tensors[graph[name].inputs[0]], tensors[name])
     return peaks, {name: sums.moments() for name, sums in windows.items()}
 
@@ -61,11 +62,14 @@ def measure(
 class _WindowSums:
     """Sums are taken about the first frame's mean, so that float32 does for their products."""
 
-    def __init__(self, node: Node, frames: int) -> None:
+    def __init__(self, node: Node, frames: FrameStore) -> None:
         self._conv, self._width = conv_of(node), node.shape.width
-        self._per_frame = _WINDOWS_PER_FRAME * max(1, _MOMENT_FRAMES // (4 * frames))
         self._random = np.random.default_rng(0)
         groups, size = self._conv.groups, self._conv.weight[0].size
+        wanted = max(_FEWEST_WINDOWS, _WINDOWS_PER_WEIGHT * size)
+        pixels = node.shape.height * node.shape.width
+        self._per_frame = min(pixels, max(_WINDOWS_PER_FRAME, wanted // len(frames)))
+        self.frames = set(frames.spread(wanted // self._per_frame))
         self._origin = np.zeros((groups, size, 1), np.float32)
         self._count, self._sums = 0, np.zeros((groups, size, 1))
         self._products = np.zeros((groups, size, size), np.float32)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
-from ldrdeploy.graph import Graph, export, reference
+from ldrdeploy.graph import Graph, export
 from ldrdeploy.quantize.frames import Image
 
 Tensor = NDArray[np.float32]
@@ -30,10 +30,3 @@ class Probe:
     def __call__(self, rgb: Image) -> dict[str, Tensor]:
         batches = self._session.run(self._outputs, {export.INPUT_NAME: rgb[None]})
         return {name: batch[0] for name, batch in zip(self._names, batches, strict=True)}
-
-
-def predict(graph: Graph, frames: Iterable[Image]) -> dict[str, NDArray[np.float32]]:
-    """Each public output, with one row per frame."""
-    probe = Probe(graph, graph.outputs.values())
-    results = [reference.public_outputs(graph, probe(rgb)) for rgb in frames]
-    return {public: np.array([result[public] for result in results]) for public in graph.outputs}

@@ -20,7 +20,7 @@ from ldrdeploy.graph import Graph, Node, ops
 from ldrdeploy.quantize.sensitivity import Geometry
 from ldrdeploy.quantize.statistics import Floats
 
-_SHRINKAGE = 0.01
+_SHRINKAGE = 0.1
 """Keeps directions that calibration hardly saw from being stretched, or from being neglected."""
 _EFFECT_SHRINKAGE = 0.002
 

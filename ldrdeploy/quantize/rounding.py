@@ -4,45 +4,67 @@ Weights are rounded one column at a time. The columns still to come take up the 
 their inputs are correlated with that column's input.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
 from ldrdeploy.quantize.statistics import Floats
 
+MAX_WEIGHT = 127
+MAX_PAIR = 128
+"""The most that two weights of one sign may add up to, if their products are added in 16 bits."""
+
 _DAMPING = 1e-3
 _BLOCK = 64
+
+
+@dataclass(frozen=True, eq=False)
+class WeightLimits:
+    largest: int = MAX_WEIGHT
+    partners: NDArray[np.intp] | None = None
+    """For each column, the one with which it has to stay within `MAX_PAIR`."""
+
+    def finest_step(self, weight: Floats) -> Floats:
+        """The least step with which no weight of a (groups, outputs, window) row is clipped."""
+        step = np.abs(weight).max(2) / self.largest
+        if self.partners is None:
+            return step
+        return np.maximum(step, np.abs(weight + weight[..., self.partners]).max(2) / MAX_PAIR)
 
 
 class Rounder:
     """Rounds weights whose inputs have the given (groups, window, window) covariance."""
 
-    def __init__(self, covariance: Floats) -> None:
+    def __init__(self, covariance: Floats, limits: WeightLimits) -> None:
         variance = covariance.diagonal(axis1=1, axis2=2)
         # The inputs that vary most go first, while there are most columns to take up their error.
         self._order = np.argsort(-variance.sum(0), kind="stable")
+        self._places = np.argsort(self._order)
+        self._limits = limits
         backwards = self._order[::-1]
         floor = _DAMPING * variance.mean(1) + 1e-6
         damped = covariance + floor[:, None, None] * np.eye(len(backwards))
-        factor = np.linalg.cholesky(damped[:, backwards][:, :, backwards])[:, ::-1, ::-1]
-        pivots = factor.diagonal(axis1=1, axis2=2)
-        self._factor = np.ascontiguousarray(factor)
-        self._feedback = factor / pivots[:, None]
+        self._factor = np.linalg.cholesky(damped[:, backwards][..., backwards])[
+            :, ::-1, ::-1
+        ].copy()
+        pivots = self._factor.diagonal(axis1=1, axis2=2)
+        self._feedback = self._factor / pivots[:, None]
         self.noise: Floats = (pivots**2).sum(1) / 12
         """Per group, the variance that rounding adds to an output, in steps squared."""
 
-    def best_of(self, weight: Floats, steps: Floats, limit: int) -> tuple[Floats, NDArray[np.intp]]:
+    def best_of(self, weight: Floats, steps: Floats) -> tuple[Floats, NDArray[np.intp]]:
         """Round (groups, outputs, window) weights with each of (count, groups, outputs) steps.
 
         Returns each row's whole numbers for the step that errs least, and the index of that step.
         """
         wanted = weight[..., self._order] / steps[..., None]
-        whole = self._round(wanted, limit)
+        whole = self._round(wanted)
         best = (np.square((wanted - whole) @ self._factor).sum(3) * steps**2).argmin(0)
-        chosen = np.take_along_axis(whole, best[None, ..., None], 0)[0]
-        return chosen[..., np.argsort(self._order)], best
+        return np.take_along_axis(whole, best[None, ..., None], 0)[0][..., self._places], best
 
-    def _round(self, wanted: Floats, limit: int) -> Floats:
-        whole, error = np.empty_like(wanted), np.empty_like(wanted)
+    def _round(self, wanted: Floats) -> Floats:
+        whole, error = np.zeros_like(wanted), np.empty_like(wanted)
         for start in range(0, wanted.shape[-1], _BLOCK):
             block = slice(start, start + _BLOCK)
             targets = wanted[..., block] + error[..., :start] @ self._feedback[:, :start, block]
@@ -50,6 +72,13 @@ class Rounder:
                 earlier = slice(start, column)
                 carried = error[..., earlier] @ self._feedback[:, earlier, column, None]
                 target = targets[..., column - start] + carried[..., 0]
-                whole[..., column] = np.rint(target).clip(-limit, limit)
+                whole[..., column] = self._held(np.rint(target), whole, column)
                 error[..., column] = wanted[..., column] - whole[..., column]
         return whole
+
+    def _held(self, rounded: Floats, whole: Floats, column: int) -> Floats:
+        """A column within its limits. In `whole`, those not yet rounded are zero."""
+        if (partners := self._limits.partners) is not None:
+            other = whole[..., self._places[partners[self._order[column]]]]
+            rounded = rounded.clip(-MAX_PAIR - other, MAX_PAIR - other)
+        return rounded.clip(-self._limits.largest, self._limits.largest)

@@ -1,6 +1,7 @@
 """How much Jaccard index, or mask IoU, a quantized graph loses on the calibration frames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,57 +9,63 @@ from numpy.typing import NDArray
 
 from ldrdeploy import geometry
 from ldrdeploy.data.masks import mask_iou, resize_mask
-from ldrdeploy.graph import Graph
-from ldrdeploy.quantize.frames import FrameStore
-from ldrdeploy.quantize.probe import predict
-from ldrdeploy.quantize.statistics import Floats
+from ldrdeploy.graph import Graph, reference
+from ldrdeploy.quantize.frames import FrameStore, Image
+from ldrdeploy.quantize.probe import Probe
 
-_FRAMES = 256
+Answer = NDArray[Any] | None
+"""Corners as fractions, or a mask, or None for "no document"."""
+
+_FIRST_LOOK = 64
+_MOST_FRAMES = 256
 _STANDARD_ERRORS = 2.0
 """The gate decides by an interval, so a mean just inside the budget would not pass it."""
 
 
 class Scorer:
-    def __init__(
-        self, source: Graph, frames: FrameStore, truths: Sequence[NDArray[Any] | None] | None
-    ) -> None:
-        self._frames, self._chosen = frames, frames.spread(_FRAMES)
-        answers = self._answers(source)
-        self._truths = answers if truths is None else [truths[index] for index in self._chosen]
-        self._masks = "mask" in source.outputs
-        self._float_scores = self._scores(answers)
+    def __init__(self, source: Graph, frames: FrameStore, truths: Sequence[Answer] | None) -> None:
+        self._frames, self._truths = frames, truths
+        model = _Model(source)
+        self._float_answer = cache(lambda index: model(frames[index]))
+        self._score = _mask_score if "mask" in source.outputs else geometry.jaccard
 
-    def drop(self, graph: Graph) -> tuple[float, float]:
-        """The mean loss against the float model, and an upper bound on it."""
-        losses = self._float_scores - self._scores(self._answers(graph))
-        margin = _STANDARD_ERRORS * losses.std() / np.sqrt(len(losses))
-        return float(losses.mean()), float(losses.mean() + margin)
+    def drop(self, graph: Graph, budget: float) -> tuple[float, float]:
+        """The mean loss against the float model, and an upper bound on it.
 
-    def _answers(self, graph: Graph) -> list[NDArray[Any] | None]:
-        outputs = predict(graph, (self._frames[index] for index in self._chosen))
+        A first look at a few frames decides if the loss is far from `budget`.
+        """
+        model, losses = _Model(graph), dict[int, float]()
+        for count in (_FIRST_LOOK, _MOST_FRAMES):
+            for index in self._frames.spread(count):
+                if index not in losses:
+                    losses[index] = self._loss(index, model(self._frames[index]))
+            values = np.array(list(losses.values()))
+            margin = _STANDARD_ERRORS * values.std() / np.sqrt(len(values))
+            if abs(values.mean() - budget) > 2 * margin:
+                break
+        return float(values.mean()), float(values.mean() + margin)
+
+    def _loss(self, index: int, answer: Answer) -> float:
+        exact = self._float_answer(index)
+        truth = exact if self._truths is None else self._truths[index]
+        return float(self._score(truth, exact) - self._score(truth, answer))
+
+
+class _Model:
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._probe = graph, Probe(graph, graph.outputs.values())
+
+    def __call__(self, rgb: Image) -> Answer:
+        outputs = reference.public_outputs(self._graph, self._probe(rgb))
         if "mask" in outputs:
-            return list(outputs["mask"] > 0.5)
-        found = _presence(graph, outputs)
-        return [
-            c.reshape(4, 2) if f else None for c, f in zip(outputs["corners"], found, strict=True)
-        ]
-
-    def _scores(self, answers: Sequence[Any]) -> Floats:
-        if not self._masks:
-            return geometry.jaccard(geometry.stack(self._truths), geometry.stack(answers))
-        return np.array(
-            [
-                mask_iou(
-                    np.zeros_like(mask) if truth is None else resize_mask(truth, mask.shape[::-1]),
-                    mask,
-                )
-                for truth, mask in zip(self._truths, answers, strict=True)
-            ]
-        )
+            return outputs["mask"] > 0.5
+        if self._graph.class_heads:
+            logits = outputs["scores"][: self._graph.class_heads[0]]
+            if not (logits[0] > 0 if len(logits) == 1 else logits.argmax()):
+                return None
+        return outputs["corners"].reshape(4, 2)
 
 
-def _presence(graph: Graph, outputs: Mapping[str, Floats]) -> NDArray[np.bool_]:
-    if not graph.class_heads:
-        return np.ones(len(outputs["corners"]), bool)
-    logits = outputs["scores"][:, : graph.class_heads[0]]
-    return logits[:, 0] > 0 if logits.shape[1] == 1 else logits.argmax(1) != 0
+def _mask_score(truth: Any, mask: Any) -> Any:
+    drawn = np.zeros_like(mask) if truth is None else resize_mask(truth, mask.shape[::-1])
+    return mask_iou(drawn, mask)

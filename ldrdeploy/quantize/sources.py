@@ -1,5 +1,6 @@
 """Where a quantized graph's error comes from, layer by layer."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from ldrdeploy.quantize.probe import Probe
 
 @dataclass(frozen=True)
 class ErrorSources:
-    """The mean squared error of the outputs that each rounding would cause on its own."""
+    """The mean error of the outputs, split among the roundings by their squares on each frame."""
 
     weights: Mapping[str, float]
     """By layer."""
@@ -51,6 +52,7 @@ def find_error_sources(exact: Graph, quantized: Graph, frames: Sequence[Image]) 
     tensors: dict[str, float] = defaultdict(float)
     for rgb in track(frames, "Ranking layers"):
         wanted, got = (probe(rgb) for probe in probes)
+        harms = []
         for node, gradient in backpropagate(exact, wanted, random_direction(exact, random)):
             rounded, inputs = quantized[node.name], [got[name] for name in node.inputs]
             if node.name not in layers and not rounded.quantization:
@@ -58,8 +60,11 @@ def find_error_sources(exact: Graph, quantized: Graph, frames: Sequence[Image]) 
             unrounded = reference.compute(rounded.op, inputs, node.shape)
             if node.name in layers:
                 error = unrounded - reference.compute(node.op, inputs, node.shape)
-                weights[node.name] += float(np.vdot(gradient, error)) ** 2 / len(frames)
+                harms.append((weights, node.name, float(np.vdot(gradient, error)) ** 2))
             if rounded.quantization:
                 error = got[node.name] - unrounded
-                tensors[node.name] += float(np.vdot(gradient, error)) ** 2 / len(frames)
+                harms.append((tensors, node.name, float(np.vdot(gradient, error)) ** 2))
+        distance = math.sqrt(sum(harm for _, _, harm in harms))
+        for table, name, harm in harms if 0 < distance < math.inf else ():
+            table[name] += harm / distance / len(frames)
     return ErrorSources(dict(weights), dict(tensors))

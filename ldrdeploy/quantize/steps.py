@@ -15,7 +15,7 @@ _COARSEST = 1.25
 _MAX_SHIFT = 6
 _FRACTION_BITS = 4
 """What a shift must leave below the output's last bit, or it would round noticeably itself."""
-_UNSHIFTED_NOISE = 0.25
+_UNSHIFTED_NOISE = 0.05
 """Doing without a shift may add this much variance, relative to the rounding of the output."""
 _MAX_WIDENING = 1.01
 """How far past the bounds of its activation an output's range may end up."""
