@@ -18,7 +18,8 @@ def shared():
 
 @pytest.fixture(scope="session", autouse=True)
 def stage_cache(tmp_path_factory):
-    """The suite shares one cache, which is not the user's."""
+    """The suite shares one cache and one set of device locks, which are not the user's."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LDRDEPLOY_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
+        patch.setenv("LDRDEPLOY_LOCKS", str(tmp_path_factory.mktemp("locks")))
         yield folder

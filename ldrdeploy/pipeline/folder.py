@@ -1,16 +1,15 @@
 """A written release, opened for reading."""
 
 import hashlib
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from ldrdeploy.errors import InputError
-from ldrdeploy.pipeline.manifest import FORMAT, FileRecord, Manifest
+from ldrdeploy.pipeline.manifest import FileRecord, Manifest
+from ldrdeploy.stored import read_record
 from ldrdeploy.targets import get_target
 
 if TYPE_CHECKING:
@@ -41,19 +40,8 @@ class Release:
         path = Path(folder, MANIFEST)
         if not path.is_file():
             raise InputError(f"{folder} is not a release: it has no {MANIFEST}.")
-        try:
-            stored = json.loads(path.read_bytes())
-            if not isinstance(stored, dict) or stored.get("tool") != "ldrdeploy":
-                raise InputError(f"{path} was not written by ldrdeploy.")
-            if (found := stored.get("format")) != FORMAT:
-                raise InputError(f"{path} has format {found}, and this ldrdeploy reads {FORMAT}.")
-            return cls(Path(folder), Manifest.model_validate(stored))
-        except ValidationError as error:
-            first = error.errors()[0]
-            where = ".".join(map(str, first["loc"]))
-            raise InputError(f"{path} is damaged at {where}: {first['msg']}.") from None
-        except ValueError as error:
-            raise InputError(f"{path} is damaged: {error}.") from None
+        kind = "the manifest of an ldrdeploy release"
+        return cls(Path(folder), read_record(path, Manifest, "format", kind))
 
     @classmethod
     def seal(cls, folder: Path, manifest: Manifest) -> "Release":

@@ -1,15 +1,17 @@
 """Tables and verdicts on standard output. Names are printed as text, never as markup."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ldrdeploy.gates.verdict import Status, Verdict
+if TYPE_CHECKING:
+    from ldrdeploy.gates.verdict import Status, Verdict
 
-COLOURS = {Status.PASS: "green", Status.FAIL: "red", Status.UNDECIDED: "yellow"}
+COLOURS = {"pass": "green", "fail": "red", "undecided": "yellow"}
 _LOG_WIDTH = 200
 
 
@@ -50,11 +52,11 @@ def print_notes(notes: Sequence[str], heading: str = "Notes") -> None:
         print_line(f"  - {note}")
 
 
-def coloured(status: Status) -> Text:
+def coloured(status: "Status") -> Text:
     return Text(status.value, COLOURS[status])
 
 
-def print_verdict(verdict: Verdict, ending: str = "") -> None:
+def print_verdict(verdict: "Verdict", ending: str = "") -> None:
     """The caveats, what did not pass, and last of all the verdict's word."""
     print_notes(verdict.caveats, "Simulated, not measured or not checked")
     print_line()
