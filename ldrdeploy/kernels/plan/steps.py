@@ -73,9 +73,9 @@ def _fuses(graph: Graph, node: Node, group: list[Node]) -> bool:
     if kinds.is_integer(graph, node):
         if integers:
             return False
-        pools = kinds.is_global_mean(path[-1]) and not path[-1].quantization
-        path = path[:-1] if pools and not kinds.is_depthwise(graph, node) else path
-        path = [*path, group[-1]] if pools and kinds.reads_image(graph, node) else path
+        tiled = not (kinds.is_depthwise(graph, node) or kinds.reads_image(graph, node))
+        if tiled and kinds.is_global_mean(path[-1]) and not path[-1].quantization:
+            path.pop()
     elif kinds.is_elementwise(node):
         path = [reader]
     return all(kinds.is_elementwise(later) and later.shape == node.shape for later in path)
