@@ -10,6 +10,7 @@ import logging
 import sys
 import tempfile
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ _HEAD_OPERATORS = ("Gemm", "MatMul", "GlobalAveragePool", "ReduceMean", "Softmax
 _BODY_OPERATORS = ["Conv", "ConvTranspose", "Add", "Clip", "Relu", "MaxPool"]
 
 
+@cache
 def input_layout(model: Path) -> tuple[str, tuple[int, int], bool]:
     """The input's name, its (width, height), and whether its channels come first."""
     graph = onnx.load(model).graph

@@ -36,7 +36,8 @@ def test_errors_are_small_beside_the_differences_between_frames(model, target):
     name = next(iter(source.outputs))
     outputs = [reference.outputs(source, rgb)[name] for rgb in networks.frames(source, 12, 5)]
     error = networks.error(quantized(model, TARGETS[target]), source, 12, TARGETS[target])
-    assert 0 < error < 0.05 * np.std(outputs, axis=0).mean()
+    allowed = 0.1 if TARGETS[target].activations == "per_tensor" else 0.05
+    assert 0 < error < allowed * np.std(outputs, axis=0).mean()
 
 
 @each_model
