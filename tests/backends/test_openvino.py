@@ -44,6 +44,11 @@ def localizer():
     return graphs.calibrated(graphs.localizer(), target, PACKAGING)["int8"]
 
 
+@pytest.fixture(scope="module")
+def segmenter():
+    return graphs.calibrated(graphs.segmenter(), target, PACKAGING)["int8"]
+
+
 @pytest.mark.parametrize("operator", graphs.OPERATORS)
 def test_every_operator_in_float_and_int8(operator, tmp_path):
     graph = graphs.around(operator, mean=MEANS[2])
@@ -110,11 +115,11 @@ def test_no_layer_falls_to_bf16_by_default(raised, tmp_path):
     assert graphs.relative_error(runner, graph)[0] < 1e-3
 
 
-def test_a_mask_model(tmp_path):
-    graph = graphs.calibrated(graphs.segmenter(), target, PACKAGING)["int8"]
-    runner = built(graph, tmp_path)
-    assert runner(graphs.frames(graph)[0])["mask"].shape == (24, 32)
-    assert graphs.relative_error(runner, graph)[1] < 1e-3
+def test_a_mask_model(segmenter, tmp_path):
+    runner = built(segmenter, tmp_path)
+    assert target.inspect(tmp_path, PACKAGING) == []
+    assert runner(graphs.frames(segmenter)[0])["mask"].shape == (24, 32)
+    assert graphs.relative_error(runner, segmenter)[1] < 1e-4
 
 
 WITHOUT_VNNI = """
@@ -132,10 +137,11 @@ for folder in sys.argv[2:]:
 
 @on_x86
 @pytest.mark.parametrize("instructions", ["AVX2", "AVX512_CORE"])
-def test_cpus_without_vnni_give_the_same_results(localizer, instructions, tmp_path):
+def test_cpus_without_vnni_give_the_same_results(localizer, segmenter, instructions, tmp_path):
     full_range = replace(CONSTRAINTS, saturating_pairs=False)
     cases = {
         "localizer": localizer,
+        "segmenter": segmenter,
         "zero points": graphs.quantized(graphs.localizer(), CONSTRAINTS),
         "control": graphs.quantized(graphs.localizer(), full_range),
     }
@@ -148,11 +154,11 @@ def test_cpus_without_vnni_give_the_same_results(localizer, instructions, tmp_pa
     subprocess.run(command, cwd=tmp_path, env=os.environ | limit, check=True)
 
     def error(name):
-        expected = [graphs.expected_outputs(cases[name], frame)["corners"] for frame in frames]
-        return np.abs(np.load(tmp_path / name / "results.npy") - expected).max()
+        expected = [next(iter(graphs.expected_outputs(cases[name], f).values())) for f in frames]
+        return np.abs(np.load(tmp_path / name / "results.npy") - expected).mean()
 
-    assert max(error("localizer"), error("zero points")) < 5e-3
-    assert error("control") > 5e-2
+    assert max(error("localizer"), error("segmenter"), error("zero points")) < 1e-3
+    assert error("control") > 1e-2
 
 
 def test_builds_are_byte_identical(localizer, tmp_path):
