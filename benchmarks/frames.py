@@ -1,47 +1,60 @@
-"""From a camera frame to corners, beside the model alone and beside OpenCV with a peer.
+"""From a camera frame to corners, beside the model alone and beside OpenCV with the fastest peer.
 
-    python -m benchmarks.frames [MODEL.onnx] [--release DIR] [--instruction-set NAME]
+    python -m benchmarks.frames [WIDTH | sample | MODEL.onnx]...
 
-Without arguments it times the sample model. `--release` is one of that model, to save building it.
+A width stands for an LDRNet with random weights. The output is Markdown.
 """
 
-import argparse
 import ctypes
-import tempfile
-import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import cycle
-from pathlib import Path
 
+import click
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from benchmarks import openvino_latency, peer_quantizers
-from ldrdeploy.data.resize import resize
-from ldrdeploy.importer import ModelOptions, import_model
+from benchmarks import peers, workload
+from benchmarks.timing import interleave, ratio, table
+from ldrdeploy.cli import options
+from ldrdeploy.importer import ModelOptions
 from ldrdeploy.native.camera import Format, Frame, FrameRunner, Pixels, camera_planes
 from ldrdeploy.native.loader import HOST_MACHINE
-from ldrdeploy.quantize import Calibration
-from ldrdeploy.resources import SAMPLE_MODEL
 from ldrdeploy.sample import scene
-from ldrdeploy.targets import linux, native
+from ldrdeploy.targets import native
 from ldrdeploy.targets.contract import Packaging
 
 Contenders = Mapping[str, Callable[[], object]]
 
-RUNS_PER_ROUND = 20
 UNCACHED_FRAMES = 64
 """200 MB of 1080p, far more than a processor's caches hold."""
 MODEL, OURS = "the model alone", "1080p NV21"
 
 
-def build(model: Path, frames: list[Pixels], folder: Path) -> Path:
-    graph, packaging = import_model(model, ModelOptions()).graph, Packaging()
-    quantized = Calibration(graph, frames).quantize(linux.variants(packaging)["int8"])
-    native.build_libraries(quantized, packaging, folder, "linux", {HOST_MACHINE: HOST_MACHINE})
-    return folder
+@click.command(help=__doc__)
+@click.argument("models", nargs=-1)
+@options.model
+@click.option("--rounds", type=click.IntRange(1), default=60, show_default=True)
+def main(models: tuple[str, ...], model_options: ModelOptions, rounds: int) -> None:
+    cv2.setNumThreads(1)
+    photo = cv2.resize(scene(np.random.default_rng(0)).rgb, (1920, 1080))
+    for work in workload.each(models, model_options):
+        if "corners" not in work.graph.outputs:
+            raise click.UsageError(f"{work.name} gives a mask, and this times corner models.")
+        runner, (name, peer) = build(work), peers.fastest(work)
+        times = interleave({**ours(runner, photo), **theirs(peer.run, photo, work.size)}, rounds)
+        rows = [
+            (what, f"{np.median(took):.0f}", ratio(took, times[MODEL]), ratio(took, times[OURS]))
+            for what, took in times.items()
+        ]
+        print(f"## {work.title}, {runner.instruction_set}\n\nThe fastest peer: {name}.\n")
+        print(table(("what", "µs", "times the model", f"times {OURS}"), rows))
+
+
+def build(work: workload.Workload) -> FrameRunner:
+    abis = {HOST_MACHINE: HOST_MACHINE}
+    native.build_libraries(work.quantized(), Packaging(), work.folder, "linux", abis)
+    return FrameRunner(native.library_path(work.folder, Packaging(), HOST_MACHINE))
 
 
 def ours(runner: FrameRunner, photo: Pixels) -> Contenders:
@@ -72,67 +85,26 @@ def ours(runner: FrameRunner, photo: Pixels) -> Contenders:
     }
 
 
-def peers(model: Path, frames: list[Pixels], photo: Pixels, folder: Path) -> Contenders:
-    """OpenVINO on ONNX Runtime's QDQ file. It is spared the normalising of its input."""
-    quantized = peer_quantizers.onnxruntime_float_head(model, frames, folder / "qdq.onnx")
-    (batch,) = peer_quantizers.source_inputs(model, frames[:1])
-    infer = partial(openvino_latency.request_for(quantized, batch).infer, share_outputs=True)
+def theirs(infer: Callable[[], object], photo: Pixels, size: tuple[int, int]) -> Contenders:
+    """The peer is spared the normalising and copying of its input."""
     y, u, v = camera_planes(photo)
-    vu, whole, size = np.dstack([v, u]), np.empty_like(photo), frames[0].shape[1::-1]
+    vu, whole = np.dstack([v, u]), np.empty_like(photo)
+    half = (size[0] + 1) // 2, (size[1] + 1) // 2
 
     def convert_first() -> None:
         cv2.resize(cv2.cvtColorTwoPlane(y, vu, cv2.COLOR_YUV2RGB_NV21, whole), size)
         infer()
 
     def resize_first() -> None:
-        half = size[0] // 2, size[1] // 2
-        cv2.cvtColorTwoPlane(cv2.resize(y, size), cv2.resize(vu, half), cv2.COLOR_YUV2RGB_NV21)
+        luma = cv2.resize(y, (2 * half[0], 2 * half[1]))
+        cv2.cvtColorTwoPlane(luma, cv2.resize(vu, half), cv2.COLOR_YUV2RGB_NV21)
         infer()
 
     return {
         "the peer alone": infer,
-        "OpenCV converts, resizes; peer": convert_first,
-        "OpenCV resizes planes first; peer": resize_first,
+        "OpenCV converts and resizes, then the peer": convert_first,
+        "OpenCV resizes each plane and converts, then the peer": resize_first,
     }
-
-
-def race(contenders: Contenders, rounds: int) -> dict[str, NDArray[np.float64]]:
-    """Each round's median CPU time, in microseconds. Contenders take turns, to share the noise."""
-    medians = {name: np.empty(rounds) for name in contenders}
-    for number in range(rounds):
-        for name, call in contenders.items():
-            clock = [time.process_time()]
-            for _ in range(RUNS_PER_ROUND):
-                call()
-                clock.append(time.process_time())
-            medians[name][number] = 1e6 * np.median(np.diff(clock))
-    return medians
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", nargs="?", type=Path, default=SAMPLE_MODEL)
-    parser.add_argument("--release", type=Path)
-    parser.add_argument("--instruction-set", help="Of our library; the peer keeps its fastest.")
-    parser.add_argument("--rounds", type=int, default=100)
-    arguments = parser.parse_args()
-    cv2.setNumThreads(1)
-    random, size = np.random.default_rng(0), peer_quantizers.input_layout(arguments.model)[1]
-    frames = [resize(scene(random).rgb, size) for _ in range(32)]
-    photo = cv2.resize(scene(random).rgb, (1920, 1080))
-    with tempfile.TemporaryDirectory() as name:
-        release, folder = arguments.release, Path(name)
-        built = release / "linux" if release else build(arguments.model, frames, folder)
-        runner = FrameRunner(native.library_path(built, Packaging(), HOST_MACHINE))
-        if arguments.instruction_set:
-            runner.use_instruction_set(arguments.instruction_set)
-        contenders = {**ours(runner, photo), **peers(arguments.model, frames, photo, folder)}
-        medians = race(contenders, arguments.rounds)
-
-    print(f"{runner.instruction_set:34} {'median':>9}   times the model   times {OURS}")
-    for contender, times in medians.items():
-        ratios = "".join(f"{np.median(times / medians[base]):18.2f}" for base in (MODEL, OURS))
-        print(f"{contender:34} {np.median(times):6.0f} us{ratios}")
 
 
 if __name__ == "__main__":

@@ -86,7 +86,7 @@ static int run_planes(JNIEnv *env, const struct layout *layout, jobject buffers,
     return status;
 }
 
-static void run_frame(JNIEnv *env, jobject type, jobject numbers, jobject buffers, jobject arrays,
+static void run_for_java(JNIEnv *env, jobject type, jobject numbers, jobject buffers, jobject arrays,
                       jobject outputs, jobject workspace) {
     struct layout layout;
     struct memory *memory = find_memory(env, workspace);
@@ -116,7 +116,7 @@ static jobject instruction_set(JNIEnv *env, jobject type) {
 }
 
 static const JNINativeMethod methods[] = {
-    {"runFrame", "([I[Ljava/nio/ByteBuffer;[[B[FLjava/nio/ByteBuffer;)V", run_frame},
+    {"runFrame", "([I[Ljava/nio/ByteBuffer;[[B[FLjava/nio/ByteBuffer;)V", run_for_java},
     {"describe", "()[I", describe},
     {"getVersion", "()Ljava/lang/String;", version},
     {"getInstructionSet", "()Ljava/lang/String;", instruction_set},

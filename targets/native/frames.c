@@ -73,7 +73,7 @@ static int fill_input(const ldrnet_frame *frame, struct workspace *workspace) {
     for (int number = 0; number < count; number++) {
         planes[number].chunks = scratch->chunks[number];
         planes[number].starts = scratch->starts[number];
-        plan_plane(&planes[number], kernels, scratch->across, length, scratch->spare);
+        plan_sampling(&planes[number], kernels, scratch->across, length, scratch->spare);
     }
 
     sampler *sample = sideways ? kernels->sample_columns_first : kernels->sample_rows_first;

@@ -3,7 +3,7 @@
 static inline int is_yuv(const ldrnet_frame *frame) { return frame->format >= LDRNET_YUV_FULL; }
 static inline int is_sideways(const ldrnet_frame *frame) { return frame->rotation % 180 != 0; }
 
-static int read_plane(struct plane *plane, const ldrnet_frame *frame, int number) {
+static int plane_from(struct plane *plane, const ldrnet_frame *frame, int number) {
     const ldrnet_plane *given = &frame->planes[number];
     const int has_alpha = frame->format == LDRNET_RGBA || frame->format == LDRNET_BGRA;
     const int blue_first = frame->format == LDRNET_BGR || frame->format == LDRNET_BGRA;
@@ -42,7 +42,7 @@ static int read_planes(struct plane planes[3], int *count, const ldrnet_frame *f
     if (frame->rotation % 90 || (unsigned)frame->rotation > 270) return LDRNET_BAD_ROTATION;
     *count = is_yuv(frame) ? 3 : 1;
     for (int number = 0; number < *count; number++) {
-        int status = read_plane(&planes[number], frame, number);
+        int status = plane_from(&planes[number], frame, number);
         if (status) return status;
     }
     if (is_yuv(frame)) *count -= pair_chroma(&planes[1], &planes[2]);

@@ -76,7 +76,7 @@ static int plan_chunks(struct plane *plane, const struct frame_kernels *kernels,
 
 /* Where rows are narrower than a window, or pixels further apart, the taps are first copied side by
  * side by `stage_row`. `spare` has room for the taps of such rows. */
-static void plan_plane(struct plane *plane, const struct frame_kernels *kernels,
+static void plan_sampling(struct plane *plane, const struct frame_kernels *kernels,
                        const struct tap *taps, int length, struct tap *spare) {
     plane->is_staged = !plan_chunks(plane, kernels, taps, length);
     if (!plane->is_staged) return;
