@@ -143,7 +143,10 @@ class Job:
             timings = modes.until_decided(
                 device, pair, placement, plan.limits.for_device(device.name)
             )
-            run.timings, run.baseline = timings[:1], timings[1] if baseline else None
+            run.timings = timings[:1]
+            if baseline and plan.baseline:
+                run.baseline = timings[1]
+                run.baseline_precision = precision(plan.baseline, run.target, run.variant)
 
     def _bench(self, artifact: Artifact, run: Run) -> None:
         where, plan = (self.device, artifact, run.placement), self.plan

@@ -19,6 +19,7 @@ Mode = Literal["burst", "paced", "sustained"]
 class Process(BaseModel):
     """What one fresh process measured, in nanoseconds."""
 
+    instruction_set: str = ""
     load: int
     first_run: int
     peak_bytes: int | None = None
@@ -84,6 +85,7 @@ class Run(BaseModel):
     timings: list[Timing] = []
     baseline: Timing | None = None
     """Interleaved with `timings[0]`, process by process and burst by burst."""
+    baseline_precision: str = ""
     layers: list[tuple[str, float]] = []
     """Median nanoseconds; instructions, on QEMU."""
     instructions: int | None = None

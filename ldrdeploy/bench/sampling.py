@@ -62,9 +62,10 @@ def samplers(
         started = []
         for artifact, session in zip(artifacts, sessions, strict=True):
             _, first = session.infer(probe_frames(artifact.size)[0])
-            started.append(
-                Sampler(session, Process(load=session.load_time, first_run=first), first)
+            record = Process(
+                instruction_set=session.instruction_set, load=session.load_time, first_run=first
             )
+            started.append(Sampler(session, record, first))
         _warm_up(started, device.burst_seconds)
         yield started
         for sampler in started:

@@ -23,7 +23,15 @@ def rows(*merged: Results) -> list[list[str]]:
             start = [label, run.subject, runs_on(run)]
             found += [[*start, timing.mode, *_figures(timing)] for timing in run.timings]
             if run.baseline:
-                found.append([label, "its baseline", start[2], "burst", *_figures(run.baseline)])
+                found.append(
+                    [
+                        label,
+                        "its baseline",
+                        runs_on(run, run.baseline),
+                        "burst",
+                        *_figures(run.baseline),
+                    ]
+                )
             if run.gated and not run.timings:
                 counted = run.instructions and f"{run.instructions / 1e6:.2f} M instructions"
                 found.append([*start, counted or "not measured", *["-"] * 7])
@@ -72,10 +80,15 @@ def layer_rows(run: Run, layers: Sequence[tuple[str, float]]) -> list[list[str]]
     return [[name, f"{cost / 1e3:.1f} {unit}", f"{cost / total:.1%}"] for name, cost in layers]
 
 
-def runs_on(run: Run) -> str:
+def instruction_set(run: Run, timing: Timing | None) -> str:
+    """A baseline may have chosen another than the release."""
+    return (timing and timing.processes[0].instruction_set) or run.instruction_set
+
+
+def runs_on(run: Run, timing: Timing | None = None) -> str:
     threads = f"{run.placement.threads} threads" if run.placement.threads > 1 else ""
     return ", ".join(
-        filter(None, dict.fromkeys((run.placement.name, run.instruction_set, threads)))
+        filter(None, dict.fromkeys((run.placement.name, instruction_set(run, timing), threads)))
     )
 
 

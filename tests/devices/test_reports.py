@@ -54,6 +54,13 @@ def test_a_gate_gives_a_paired_ratio(run):
     assert candidate["ratio_low"] == pytest.approx(1.1)
 
 
+def test_a_baseline_keeps_its_own_precision_and_instruction_set(run):
+    one = results("adb:a", TIMES, TIMES, instruction_set="i8mm", baseline_precision="int8, raised")
+    one.devices[0].runs[0].baseline.processes[0].instruction_set = "dotprod"
+    _, candidate = run("compare", save(Path("a"), one), "--json")["rows"]
+    assert candidate["unlike"] == "precision, instruction set"
+
+
 def test_what_a_device_calls_itself_stays_text(run):
     one = results(f"adb:{HOSTILE}", TIMES, TIMES, soc=HOSTILE)
     run("compare", save(Path("a"), one), "--csv", "out/table.csv", "--html", "out/page.html")

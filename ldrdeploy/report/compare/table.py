@@ -12,7 +12,7 @@ import numpy as np
 from ldrdeploy.bench.records import DeviceResults, Results, Run, Timing
 from ldrdeploy.gates.latency import geometric_mean, log_percentiles, paired_logs
 from ldrdeploy.gates.verdict import Interval
-from ldrdeploy.report.latency import number
+from ldrdeploy.report.latency import instruction_set, number
 
 HEADINGS = (
     *("#", "Device", "Release", "Artifact", "Engine", "Runs on", "Mode", "Thermal"),
@@ -42,8 +42,8 @@ class Row:
         run, core_ml = self.run, self.run.target == "ios"
         return {
             "engine": run.engine,
-            "precision": run.precision,
-            "instruction_set": "" if core_ml else run.instruction_set,
+            "precision": (self.is_baseline and run.baseline_precision) or run.precision,
+            "instruction_set": "" if core_ml else instruction_set(run, self.timing),
             "compute_units": run.placement.name if core_ml else "CPU_ONLY",
             "threads": None if core_ml else run.placement.threads,
             "mode": self.timing and self.timing.mode,
@@ -87,7 +87,7 @@ class Row:
         counted = run.instructions and f"{run.instructions / 1e6:.2f} M instructions"
         return [
             *(str(self.number), self.label, self.release + " as baseline" * self.is_baseline),
-            *(f"{run.target}/{run.precision}", run.engine),
+            *(f"{run.target}/{record['precision']}", run.engine),
             ", ".join(filter(None, (run.placement.name, record["instruction_set"], threads))),
             *(record["mode"] or counted or "not measured", record["thermal"]),
             *(number(record.get("p50_ms")), number(record.get("p90_ms"))),
