@@ -14,7 +14,7 @@ from ldrdeploy.native.abi import PAGE_BYTES
 from ldrdeploy.native.loader import HOST_MACHINE, MappedLibrary
 from ldrdeploy.native.objects import compile_llvm, write_llvm
 
-_TURNS = 20_000
+_TURNS = 8_000
 
 
 def peak_loop(instruction_set: str, folder: Path) -> tuple[Callable[[], None], int]:

@@ -1,0 +1,125 @@
+"""Our library beside OpenVINO, ONNX Runtime, LiteRT and ncnn, on one thread of this machine.
+
+    python -m benchmarks.latency [WIDTH | sample | MODEL.onnx]...
+
+A width stands for an LDRNet with random weights. The output is Markdown.
+"""
+
+import os
+
+import click
+import numpy as np
+
+from benchmarks import workload
+from benchmarks.library import Library, describe
+from benchmarks.timing import Times, in_order, interleave, ratio, table
+from benchmarks.workload import Workload
+from ldrdeploy.cli import options
+from ldrdeploy.gates.accuracy import gate_artifact
+from ldrdeploy.gates.limits import Limits
+from ldrdeploy.importer import ModelOptions
+from ldrdeploy.importer.passes.merging import multiply_adds
+
+_ONEDNN_NAMES = {"sse4": "SSE41", "avx2": "AVX2", "avxvnni": "AVX2_VNNI"}
+_OURS, _PEAK = "ldrdeploy", "peak"
+_WRONG = 0.5
+_SUMMARY = (
+    *("model", "ours, µs", "fastest peer", "its µs", "times ours"),
+    *("share of peak", "gain of two threads", "drift, px", "drop", "gate"),
+)
+
+
+@click.command(help=__doc__)
+@click.argument("models", nargs=-1)
+@options.model
+@click.option(
+    "--instruction-set",
+    type=click.Choice(list(_ONEDNN_NAMES)),
+    help="Hold our library and OpenVINO to it, and leave out the peers that cannot be held.",
+)
+@click.option("--rounds", type=click.IntRange(1), default=30, show_default=True)
+@click.option(
+    "--frames",
+    type=click.IntRange(8),
+    default=64,
+    show_default=True,
+    help="Generated frames to calibrate on, and as many others to score on.",
+)
+@click.option("--profile", is_flag=True, help="Also time each step of our library.")
+@click.option("--peers/--no-peers", default=True, help="Whether to time the other runtimes.")
+def main(
+    models: tuple[str, ...],
+    model_options: ModelOptions,
+    instruction_set: str | None,
+    rounds: int,
+    frames: int,
+    profile: bool,
+    peers: bool,
+) -> None:
+    if instruction_set:
+        os.environ["ONEDNN_MAX_CPU_ISA"] = _ONEDNN_NAMES[instruction_set]
+    summary = []
+    for work in workload.each(models, model_options, frames):
+        library = Library(work, instruction_set)
+        print(f"## {work.title}, {library.runner.instruction_set}\n", flush=True)
+        rivals, failures = {}, {}
+        if peers:
+            from benchmarks.peers import load_all
+
+            rivals, failures = load_all(work, "OpenVINO" if instruction_set else "")
+        calls = {_OURS: library.call(), _PEAK: library.peak}
+        times = interleave(calls | {name: rivals[name].contender.run for name in rivals}, rounds)
+        ours, ranked = times[_OURS], sorted(rivals, key=lambda name: np.median(times[name]))
+        rows = [[_OURS, _median(ours), "", _check(library.error())]]
+        rows += [
+            [name, _median(times[name]), ratio(times[name], ours), _check(rivals[name].error)]
+            for name in ranked
+        ]
+        print(table(("runtime", "µs", "times ours", "output error"), rows))
+        for name, reason in failures.items():
+            print(f"Not timed: {name}. {reason}\n")
+        if profile:
+            print(_profile(library, rounds))
+        share = library.share_of_peak(library.multiply_adds, ours, times[_PEAK])
+        fastest = rows[1][:3] if rivals else ["not timed", "", ""]
+        gain = _gain_of_two_threads(library, rounds)
+        summary.append([work.title, _median(ours), *fastest, share, gain, *_gate(work, library)])
+    print(f"## Summary\n\n{table(_SUMMARY, summary)}")
+
+
+def _gain_of_two_threads(library: Library, rounds: int) -> str:
+    times = interleave({threads: library.call(threads) for threads in (1, 2)}, rounds)
+    return ratio(times[1], times[2])
+
+
+def _gate(work: Workload, library: Library) -> list[str]:
+    record = work.accuracy(library.runner)
+    drift = "" if record.drift_mean is None else f"{record.drift_mean:.3f}"
+    return [drift, f"{record.drop:.4f}", gate_artifact(record, Limits()).status.word]
+
+
+def _profile(library: Library, rounds: int) -> str:
+    """Steps run in order, so that each finds the caches as a whole inference leaves them."""
+    steps = library.program.steps
+    # The step after the last is refused, which leaves the cost of the call.
+    calls = [*map(library.step, range(len(steps) + 1)), library.peak]
+    *times, call, peak = in_order(calls, rounds).T
+    times = [(one - call).clip(0.01) for one in times]
+    rows = []
+    for number, (step, taken) in enumerate(zip(steps, times, strict=True)):
+        count, share = sum(map(multiply_adds, step.nodes)), np.median(taken / sum(times))
+        of_peak = library.share_of_peak(count, taken, peak) if count else ""
+        rows.append([number, describe(step), f"{np.median(taken):.1f}", f"{share:.1%}", of_peak])
+    return table(("step", "layers", "µs", "share of time", "share of peak"), rows)
+
+
+def _check(error: float) -> str:
+    return f"{error:.3f}" + ("" if error < _WRONG else ", does not match the float model")
+
+
+def _median(times: Times) -> str:
+    return f"{np.median(times):.0f}"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""Our library for this machine's processor, and the leanest calls of it."""
+
+from collections.abc import Callable
+from ctypes import c_int, c_void_p
+from functools import partial
+
+import click
+import numpy as np
+
+from benchmarks.peak import peak_loop
+from benchmarks.timing import Times, relative_error
+from benchmarks.workload import Workload
+from ldrdeploy.graph import ops
+from ldrdeploy.graph.export import FloatRunner
+from ldrdeploy.importer.passes.merging import multiply_adds
+from ldrdeploy.kernels.isa import ARCHITECTURES
+from ldrdeploy.kernels.plan.steps import Step
+from ldrdeploy.native.library import link_library
+from ldrdeploy.native.loader import HOST_MACHINE
+from ldrdeploy.native.model import compile_model
+from ldrdeploy.native.runner import LibraryRunner
+
+
+class Library:
+    """Holds one instruction set, to save compiling: `forced`, or the best that this CPU has."""
+
+    def __init__(self, work: Workload, forced: str | None = None) -> None:
+        self.work, graph, host = work, work.quantized(), ARCHITECTURES[HOST_MACHINE]
+        for isa in reversed(host.instruction_sets):
+            if forced in (None, isa.name):
+                model, path = compile_model(graph, host, [isa]), work.folder / "libldrnet.so"
+                link_library(model, "ldrnet", "linux", path)
+                self.program, self.runner = model.program, LibraryRunner(path)
+                if self.runner.instruction_set:
+                    break
+        else:
+            raise click.UsageError(f"This CPU lacks the instruction set {forced}.")
+        self.peak, self._peak_multiply_adds = peak_loop(isa.name, work.folder)
+        self.multiply_adds = sum(map(multiply_adds, work.graph.nodes))
+        self._team = LibraryRunner(path, threads=2)
+        self._image = np.ascontiguousarray(work.calibration[0]).ctypes.data_as(c_void_p)
+
+    def call(self, threads: int = 1) -> Callable[[], int]:
+        """One inference through the public C function, on one thread or two."""
+        shapes = self.runner.shapes
+        name = "run_mask" if "mask" in shapes else "run"
+        outputs = [
+            np.empty(shape, np.float32).ctypes.data_as(c_void_p) for shape in shapes.values()
+        ]
+        outputs += [c_void_p()] * (list(shapes) == ["corners"])
+        if threads == 1:
+            return self._bind(name, self._image, *outputs, c_void_p(self.runner.workspace))
+        workspace = c_void_p(self._team.workspace)
+        return self._bind(f"{name}_threads", self._image, *outputs, workspace, c_int(threads))
+
+    def step(self, number: int) -> Callable[[], int]:
+        return self._bind("run_step", c_int(number), self._image, c_void_p(self.runner.workspace))
+
+    def share_of_peak(self, count: int, times: Times, peak_times: Times) -> str:
+        """Of `count` multiply-adds done in `times`, against the peak loop of the same rounds."""
+        return f"{np.median(count / times * peak_times) / self._peak_multiply_adds:.0%}"
+
+    def error(self) -> float:
+        name, frames = next(iter(self.runner.shapes)), self.work.peer_frames
+        models = self.runner, FloatRunner(self.work.graph)
+        return relative_error(*([model(rgb)[name] for rgb in frames] for model in models))
+
+    def _bind(self, name: str, *arguments: c_void_p | c_int) -> Callable[[], int]:
+        return partial(self.runner.function(name, c_int, *map(type, arguments)), *arguments)
+
+
+def describe(step: Step) -> str:
+    """Such as "1x1 to 48, depthwise 3x3/2, 1x1 to 8 at 56x56"."""
+    words = []
+    for node in step.nodes:
+        if isinstance(op := node.op, ops.Conv):
+            window = "{}x{}".format(*op.kernel) + (f"/{op.strides[1]}" if op.strides[1] > 1 else "")
+            words.append(f"depthwise {window}" if op.depthwise else f"{window} to {len(op.weight)}")
+        else:
+            words.append(getattr(op, "kind", type(op).__name__.lower()))
+    return f"{', '.join(words)} at {step.result.shape.width}x{step.result.shape.height}"
