@@ -35,7 +35,9 @@ def print_summary(release: Release, where: str) -> None:
         return
     accuracy.print_accuracy(manifest.accuracy)
     print_line("\nLatency", "bold")
-    print_table(*_latency(release, read_results(release.folder)))
+    headings, rows = _latency(release, read_results(release.folder))
+    shown = headings.index("p90 ms") + 1
+    print_table(headings[:shown], [row[:shown] for row in rows])
     print_notes([*manifest.notes, *raised_layers(manifest)])
     print_verdict(manifest.verdict, f"{where}/{REPORT}")
 

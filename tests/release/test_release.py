@@ -5,7 +5,9 @@ import re
 import shutil
 from dataclasses import replace
 
+import cv2
 import numpy as np
+import onnx
 import pytest
 
 import ldrdeploy
@@ -13,7 +15,7 @@ from ldrdeploy import quantize
 from ldrdeploy.devices import qemu
 from ldrdeploy.pipeline import evaluation
 from ldrdeploy.targets import TARGET_NAMES, get_target
-from tests.release.project import contents, run, run_json, write_model
+from tests.release.project import HEADER, contents, run, run_json, write_model
 
 RELEASE = "release model.onnx --data labels.csv --calibration calibration"
 QUICK = f"{RELEASE} --target openvino"
@@ -216,3 +218,31 @@ def test_inspect_tells_what_pruning_removes(project):
     found = run_json("inspect model.onnx")
     assert found["pruned_parameters"] == 192 * (32 + 1)
     assert found["unsupported"] == {name: [] for name in TARGET_NAMES}
+
+
+def test_a_mask_model_is_gated_by_its_iou(project):
+    """The model marks what is bright, and the frames show a white page on black."""
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["": 17]>
+        bright (float[1, 3, 32, 32] image) => (float[1, 1, 32, 32] mask)
+        <float[2, 3, 1, 1] mix = {1, 1, 1, 1, 0, 1}, float[1, 2, 1, 1] weight = {4, 2},
+         float[1] bias = {-8}> {
+            mixed = Conv(image, mix)
+            features = Relu(mixed)
+            logits = Conv(features, weight, bias)
+            mask = Sigmoid(logits)
+        }"""
+    )
+    onnx.save(model, "mask.onnx")
+    rows = []
+    for index in range(40):
+        x, y = 8 + 2 * (index % 8), 4 + 2 * (index // 8)
+        page = np.zeros((64, 64, 3), np.uint8)
+        page[y : y + 40, x : x + 30] = 255
+        cv2.imwrite(f"{index}-page.png", page)
+        rows.append(f"{index}-page.png,{x},{y},{x},{y + 40},{x + 30},{y + 40},{x + 30},{y},1\n")
+    (project / "pages.csv").write_text(HEADER + "".join(rows))
+    manifest = run_json("release mask.onnx --data pages.csv --target linux --out masks")
+    scores = {one["subject"]: one["jaccard"]["value"] for one in manifest["accuracy"]}
+    assert scores == dict.fromkeys(["float", "linux/int8", "linux/int8 camera", "onnx/int8"], 1)
+    assert "mask IoU" in (project / "masks/report.html").read_text()
