@@ -20,7 +20,7 @@ def read_record(path: Path, kind: type[Record], format_field: str, what: str) ->
             raise InputError(f"{path} is not {what}.")
         found, known = stored[format_field], kind.model_fields[format_field].default
         if found != known:
-            raise InputError(f"{path} has format {found}, and this ldrdeploy reads {known}.")
+            raise InputError(f"{path} has format {found!r}, and this ldrdeploy reads {known}.")
         return kind.model_validate(stored)
     except ValidationError as error:
         first = error.errors()[0]

@@ -74,6 +74,8 @@ class Job:
 
     def _runs(self, artifact: Artifact) -> list[Run]:
         plan, placements = self.plan, self.device.placements(artifact)
+        if not placements or not (self.device.picks(artifact) or plan.command == "bench"):
+            return []
         choices = {
             "threads": 1 if artifact.target == "ios" else plan.threads,
             "instruction_set": plan.instruction_set
@@ -89,7 +91,7 @@ class Job:
                 variant=artifact.variant,
                 precision=precision(plan.release, artifact.target, artifact.variant),
                 placement=self.device.widened(placement.model_copy(update=choices)),
-                gated=index == 0,
+                gated=index == 0 and self.device.picks(artifact),
             )
             for index, placement in enumerate(placements)
         ]

@@ -74,7 +74,7 @@ class Run(BaseModel):
     precision: str
     placement: Placement
     gated: bool
-    """Whether this is the fastest cluster, or the shipped compute units."""
+    """Whether this is the fastest cluster, or the shipped variant and compute units."""
     engine: str = ""
     instruction_set: str = ""
     outputs: Literal["sound", "constant", "not finite"] | None = None

@@ -117,6 +117,10 @@ class Device(ABC):
     def condition(self) -> Condition:
         return Condition()
 
+    def picks(self, artifact: Artifact) -> bool:
+        """Whether an app on this device would run this variant of its target."""
+        return True
+
     def check(self) -> None:  # noqa: B027
         """Raise InputError for what can be seen to be wrong without contacting the device."""
 

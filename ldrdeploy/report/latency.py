@@ -2,9 +2,13 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ldrdeploy.bench.records import Results, Run, Timing
 from ldrdeploy.devices.records import Condition, DeviceInfo
+from ldrdeploy.gates.latency import log_percentiles
 from ldrdeploy.gates.results import label_devices
+from ldrdeploy.gates.verdict import Status
 
 HEADINGS = (
     *("Device", "Artifact", "Runs on", "Mode", "p50 ms", "p90 ms", "p99 ms"),
@@ -78,6 +82,28 @@ def layer_rows(run: Run, layers: Sequence[tuple[str, float]]) -> list[list[str]]
         "k instructions" if run.instructions else "\u00b5s",
     )
     return [[name, f"{cost / 1e3:.1f} {unit}", f"{cost / total:.1%}"] for name, cost in layers]
+
+
+def recommendations(*merged: Results) -> list[str]:
+    """For each iPhone, a variant and compute units whose every process beat the Swift package's."""
+    found = []
+    for label, results, device in label_devices(merged):
+        limit = results.limits.for_device(device.name).max_drop
+        timed = [
+            (run, np.exp(log_percentiles(run.timings[0], 50)))
+            for run in device.runs
+            if device.name.startswith("ios:") and run.timings
+            if run.gated or not run.accuracy or run.accuracy.drop.at_most(limit) == Status.PASS
+        ]
+        for shipped, slow in (one for one in timed if one[0].gated):
+            best, fast = min(timed, key=lambda one: np.median(one[1]))
+            if fast.max() < slow.min():
+                found.append(
+                    f"On {label}, {best.variant} on {best.placement.name} is "
+                    f"{np.median(slow) / np.median(fast):.2f} times as fast as the Swift package's "
+                    f"choice, {shipped.variant} on {shipped.placement.name}."
+                )
+    return found
 
 
 def instruction_set(run: Run, timing: Timing | None) -> str:

@@ -35,6 +35,8 @@ def print_results(merged: Sequence[Results], verdict: Verdict, ending: str) -> N
                 *latency.LAYER_HEADINGS[1:],
             )
             _print(headings, latency.layer_rows(run, costliest) if run.gated else [])
+    for sentence in latency.recommendations(*merged):
+        terminal.print_line(sentence)
     for check in verdict.checks:
         if check.status == Status.PASS and check.gate in ("max-slowdown", "max-latency-ms"):
             terminal.print_line(

@@ -43,6 +43,8 @@ def answer(request):
     out = box / "responses" / request["id"]
     out.mkdir(parents=True)
     message = {"id": request["id"], "result": {"modelID": params["modelID"], "duration": 500_000}}
+    if params["computeUnits"] == "CPU_AND_NE":
+        message["result"]["duration"] = 250_000
     if request["method"] == "MLModelService.Prediction":
         data = (box / "requests/resources" / request["id"] / request["resource"]).read_bytes()
         planes = struct.unpack(f"{len(data) // 4}f", data)

@@ -63,11 +63,14 @@ def test_each_compute_unit_is_scored_and_timed(phone, quick_copies, run, ios, fr
     (device,) = results["devices"]
     assert device["info"]["soc"] == "Apple A17 Pro"
     assert [(one["variant"], one["placement"]["name"]) for one in device["runs"]] == [
-        ("int8", units) for units in ("ALL", "CPU_AND_NE", "CPU_AND_GPU", "CPU_ONLY")
+        (variant, units.name) for variant in ("int8", "int8-weights") for units in COMPUTE_UNITS
     ]
     for one in device["runs"]:
         assert one["accuracy"]["drift_mean"] < 1e-4
-        assert [timing["summary"]["p50_ms"] for timing in one["timings"]] == [0.5]
+        expected = 0.25 if one["placement"]["name"] == "CPU_AND_NE" else 0.5
+        assert [timing["summary"]["p50_ms"] for timing in one["timings"]] == [expected]
+    assert [one["gated"] for one in device["runs"]] == [True] + [False] * 7
+    assert "int8 on CPU_AND_NE is 2.00 times as fast" in run("compare", "results")
     assert "a twin of the package" in " ".join(results["verdict"]["caveats"])
     (build,) = (call for call in phone.calls() if "-workspace" in call)
     assert {"DEVELOPMENT_TEAM=ABCDE12345", "-allowProvisioningUpdates", "/keys/my key.p8"} <= set(

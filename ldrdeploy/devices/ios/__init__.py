@@ -11,7 +11,7 @@ from ldrdeploy.devices.ios import xcode
 from ldrdeploy.devices.records import DeviceInfo, Placement
 from ldrdeploy.errors import DeviceError, InputError
 from ldrdeploy.targets import ios
-from ldrdeploy.targets.ios.profiles import device_profiles
+from ldrdeploy.targets.ios.profiles import VARIANTS, device_profiles
 
 _OLDEST_IOS = 17
 
@@ -88,10 +88,11 @@ class IosDevice(Device):
                     self.notes.append(f"{left}sent until it is deleted or the next job runs")
 
     def placements(self, artifact: Artifact) -> list[Placement]:
-        if artifact.target != "ios":
-            return []
-        picked = ios.variant_for(self._product, self._major, artifact.packaging)
-        return list(COMPUTE_UNITS) if artifact.variant == picked else []
+        runs = artifact.target == "ios" and VARIANTS[artifact.variant].needs_ios <= self._major
+        return list(COMPUTE_UNITS) if runs else []
+
+    def picks(self, artifact: Artifact) -> bool:
+        return artifact.variant == ios.variant_for(self._product, self._major, artifact.packaging)
 
     @contextmanager
     def start(self, artifact: Artifact, placement: Placement) -> Iterator[Session]:

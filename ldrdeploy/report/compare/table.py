@@ -12,7 +12,7 @@ import numpy as np
 from ldrdeploy.bench.records import DeviceResults, Results, Run, Timing
 from ldrdeploy.gates.latency import geometric_mean, log_percentiles, paired_logs
 from ldrdeploy.gates.verdict import Interval
-from ldrdeploy.report.latency import instruction_set, number
+from ldrdeploy.report.latency import instruction_set, number, recommendations
 
 HEADINGS = (
     *("#", "Device", "Release", "Artifact", "Engine", "Runs on", "Mode", "Thermal"),
@@ -135,7 +135,7 @@ def notes(merged: Sequence[Results], rows: Sequence[Row]) -> list[str]:
         for row in rows
         if row.run.outputs not in (None, "sound")
     ]
-    return list(dict.fromkeys(filter(None, found + faults + broken)))
+    return list(dict.fromkeys(filter(None, found + recommendations(*merged) + faults + broken)))
 
 
 def as_csv(rows: Sequence[Row]) -> str:
