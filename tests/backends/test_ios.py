@@ -3,6 +3,7 @@ import sys
 from collections import Counter
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from ldrdeploy.errors import InputError
 from ldrdeploy.targets import ios
 from ldrdeploy.targets.contract import Packaging
 from ldrdeploy.targets.ios import lowering, mlpackage, profiles
+from ldrdeploy.targets.ios.coreml import coremltools
 from ldrdeploy.targets.ios.runner import CoreMlRunner, SimulatedRunner
 from tests.backends import graphs
 
@@ -140,6 +142,16 @@ def test_builds_are_byte_identical_and_quiet(localizer, release, tmp_path, capfd
     ios.build(localizer, PACKAGING, tmp_path)
     assert graphs.files(tmp_path) == graphs.files(release)
     assert capfd.readouterr() == ("", "")
+
+
+def test_coremltools_opens_the_package_and_its_files_have_ordinary_modes(release, tmp_path):
+    package = ios.package_path(release, PACKAGING, "int8")
+    model = coremltools.models.MLModel(str(package), skip_model_load=True)
+    assert (model.version, Path(model.weights_dir).name) == (PACKAGING.version, "weights")
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "file").touch()
+    modes = {path.stat().st_mode for path in package.rglob("*")}
+    assert modes == {path.stat().st_mode for path in tmp_path.iterdir()}
 
 
 @pytest.mark.parametrize(

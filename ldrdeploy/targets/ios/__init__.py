@@ -47,7 +47,6 @@ def build(graphs: Mapping[str, Graph], packaging: Packaging, folder: Path) -> No
     for variant, package in packages.items():
         model = lowering.lower(graphs[variant], profiles.VARIANTS[variant].needs_ios)
         model.version = packaging.version
-        package.parent.mkdir(parents=True, exist_ok=True)
         mlpackage.save(model, package)
     swift.write_package(graphs["int8"], packages, packaging, folder)
 

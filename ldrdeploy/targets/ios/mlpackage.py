@@ -8,26 +8,28 @@ from typing import Any
 
 from ldrdeploy.targets.ios.coreml import builder_lock, coremltools, milproto
 
+_DATE = "com.github.apple.coremltools.conversion_date"
+_MANIFEST = "Manifest.json"
 _SPECIFICATION = Path("Data/com.apple.CoreML/model.mlmodel")
 _WEIGHTS = _SPECIFICATION.parent / "weights"
 
 
 def save(model: "coremltools.models.MLModel", package: Path) -> None:
-    """Save `model` without the date and the random identifiers that coremltools puts in."""
-    model.save(str(package))
-    specification = read_specification(package)
-    del specification.description.metadata.userDefined[
-        "com.github.apple.coremltools.conversion_date"
-    ]
+    """Save `model` without the date, the random identifiers and the private file modes that
+    coremltools' own `save` leaves."""
+    (package / _WEIGHTS).mkdir(parents=True)
+    for weights in Path(model.weights_dir).iterdir():
+        shutil.copyfile(weights, package / _WEIGHTS / weights.name)
+    specification = model.get_spec()
+    del specification.description.metadata.userDefined[_DATE]
     _write_specification(specification, package)
 
-    path = package / "Manifest.json"
-    manifest = json.loads(path.read_bytes())
+    manifest = json.loads(Path(model.package_path, _MANIFEST).read_bytes())
     items = manifest["itemInfoEntries"]
     keys = {key: str(uuid.uuid5(uuid.NAMESPACE_URL, item["path"])) for key, item in items.items()}
     manifest["itemInfoEntries"] = {keys[key]: item for key, item in items.items()}
     manifest["rootModelIdentifier"] = keys[manifest["rootModelIdentifier"]]
-    path.write_text(json.dumps(manifest, indent=4, sort_keys=True), "utf-8")
+    (package / _MANIFEST).write_text(json.dumps(manifest, indent=4, sort_keys=True), "utf-8")
 
 
 def write_tensor_twin(package: Path, destination: Path) -> Path:

@@ -71,7 +71,8 @@ def compute(op: ops.Op, inputs: Sequence[Value], shape: Shape) -> Value:
             return opset.concat(list(inputs), op.axis + 1)
         case ops.Slice():
             ends = np.add(op.starts, np.multiply(op.steps, shape))
-            return opset.slice(inputs[0], *map(integers, (op.starts, ends, op.steps, (1, 2, 3))))
+            bounds = np.array([op.starts, ends, op.steps, (1, 2, 3)])
+            return opset.slice(inputs[0], *map(integers, bounds))
         case ops.Pad():
             before, after = integers([0, 0, *op.pads[:2]]), integers([0, 0, *op.pads[2:]])
             return opset.pad(inputs[0], before, after, op.mode, floats(op.value))
