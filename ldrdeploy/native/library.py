@@ -50,9 +50,11 @@ def link_library(
 
         exports = folder / "exports.map"
         exports.write_text(f"{{ global: {prefix}_*; Java_*; JNI_*; local: *; }};", encoding="utf-8")
-        needed = [_android_libc(triple, folder), "--no-undefined"] if system == "android" else []
-        naming = ["-soname", output.name, "--version-script", exports]
-        toolchain.link(*_LINKING, *naming, *objects, *needed, "-o", output)
+        options = [*_LINKING, f"--soname={output.name}", f"--version-script={exports}"]
+        if system == "android":
+            objects.append(_android_libc(triple, folder))
+            options.append("--no-undefined")
+        toolchain.link(*options, *objects, "-o", output)
 
 
 def _android_libc(triple: str, folder: Path) -> Path:

@@ -32,7 +32,7 @@ def _apple_getauxval(kind: int) -> int:
 class MappedLibrary:
     def __init__(self, path: Path) -> None:
         with path.open("rb") as file:
-            elf = ELFFile(file)
+            elf: Any = ELFFile(file)
             if elf["e_machine"] != f"EM_{HOST_MACHINE.upper()}":
                 raise InputError(f"{path} is not built for this host's {HOST_MACHINE} processor.")
             segments = list(elf.iter_segments("PT_LOAD"))

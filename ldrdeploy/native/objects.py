@@ -47,13 +47,6 @@ def write_llvm(
 
 def compile_llvm(source: Path, architecture: Architecture) -> Path:
     output = source.with_suffix(".o")
-    arguments = [
-        f"--target={architecture.triple}",
-        *_CLANG,
-        "-c",
-        source.name,
-        "-o",
-        output.name,
-    ]
-    zig("clang", *arguments, folder=source.parent)
+    options = [f"--target={architecture.triple}", *_CLANG]
+    zig("clang", *options, "-c", source.name, "-o", output.name, folder=source.parent)
     return output

@@ -22,8 +22,8 @@ def compile_c(source: Path, triple: str, output: Path, flags: Iterable[str] = ()
     """
     # On arm64, atomics would otherwise call into a compiler's run-time library.
     flags = [*flags, "-mno-outline-atomics"] if triple.startswith("aarch64") else flags
-    arguments = [f"--target={triple}", *_FREESTANDING, *flags, "-c", source, "-o", output]
-    zig("clang", *arguments, folder=output.parent)
+    options = [f"--target={triple}", *_FREESTANDING, *flags]
+    zig("clang", *options, "-c", source, "-o", output, folder=output.parent)
     return output
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, product
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ldrdeploy.graph import Node, ops
 from ldrdeploy.kernels.floats import maths, movement, storage, windows
 from ldrdeploy.kernels.floats.points import Point, Points, cells
 from ldrdeploy.kernels.kernel import Kernel
-from ldrdeploy.kernels.layout import CELL, Layout
+from ldrdeploy.kernels.layout import CELL, Layout, round_up
 from ldrdeploy.kernels.plan import Step, kinds
 from ldrdeploy.kernels.tir import Index, Value, gather, shuffle
 
@@ -85,7 +86,8 @@ class Evaluator:
         image, width = self.kernel.image, node.shape.width
         addresses = [image + (y * width + x) * 3 + channel for channel, y, x in points]
         pixels = gather(addresses, "uint8", exact=True).cast("int32").cast("float32")
-        return pixels - storage.per_channel(self.kernel, node, np.float32(op.mean), points)
+        mean = np.array(op.mean, np.float32)
+        return pixels - storage.per_channel(self.kernel, node, mean, points)
 
     def _constant(self, node: Node, op: ops.Constant, points: Points) -> Value:
         channels, _, width = node.shape
@@ -107,5 +109,12 @@ def write_float_step(kernel: Kernel, step: Step) -> None:
     for y in kernel.shared_loop(height):
         for x, count in builder.spans(width, pixels * (1 + doubles), (padded, width - padded)):
             for channel, deep in builder.spans(channels, depth):
-                for cell in range(0, count, pixels):
-                    evaluator.write(Point(channel, y, x + cell), deep)
+                for cell, (first, size) in product(range(0, count, pixels), _powers_of_two(deep)):
+                    evaluator.write(Point(channel + first, y, x + cell), size)
+
+
+def _powers_of_two(channels: int) -> list[tuple[int, int]]:
+    """(first, size) of pieces that cover the channels. LLVM handles other sizes lane by lane."""
+    total = round_up(channels, CELL)
+    sizes = [1 << bit for bit in reversed(range(total.bit_length())) if total >> bit & 1]
+    return list(zip(accumulate([0, *sizes]), sizes, strict=False))

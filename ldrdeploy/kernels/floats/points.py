@@ -14,7 +14,7 @@ class Point(NamedTuple):
     x: Index
 
     def moved(self, axis: int, to: Index) -> "Point":
-        return Point(*self[:axis], to, *self[axis + 1 :])
+        return Point._make((*self[:axis], to, *self[axis + 1 :]))
 
     def clamped(self, shape: Shape) -> "Point":
         return Point(*(index.clamp(size) for index, size in zip(self, shape, strict=True)))

@@ -24,7 +24,8 @@ def per_channel(kernel: Kernel, key: Hashable, values: NDArray[Any], points: Poi
 def load(kernel: Kernel, name: str, points: Points) -> Value:
     """The values as they are stored."""
     tensor = kernel.tensors[name]
-    row, column, channel = map(cache, (tensor.row, tensor.layout.column, tensor.layout.channel))
+    row = cache(tensor.row)
+    column, channel = cache(tensor.layout.column), cache(tensor.layout.channel)
     addresses = [row(point.y) + column(point.x) + channel(point.channel) for point in points]
     return gather(addresses, kernel.isa.stored if kernel.graph[name].quantization else "float32")
 

@@ -56,8 +56,8 @@ class Bytes(Sink):
 
     def _finish(self, corner: Point, sums: Sums) -> None:
         isa, shift = self.kernel.isa, self.weights.integer.shift
-        vectors, spots = ((list(items) * 4)[:4] for items in (sums.vectors, sums.spots))
-        orders = [_narrowed(*spots[first : first + 2], 4) for first in (0, 2)]
+        vectors, spots = list(sums.vectors) * 4, list(sums.spots) * 4
+        orders = [_narrowed(spots[first], spots[first + 1], 4) for first in (0, 2)]
         halves = [
             isa.scale16(
                 isa.narrow32(vectors[2 * half], vectors[2 * half + 1], shift),
@@ -67,7 +67,8 @@ class Bytes(Sink):
         ]
         stored = isa.narrow16(*halves).view("uint8") ^ (0x80 ^ isa.flip)
 
-        lanes = {spot: n for n, spot in reversed(list(enumerate(_narrowed(*orders, 8))))}
+        order = _narrowed(orders[0], orders[1], 8)
+        lanes = {spot: lane for lane, spot in reversed(list(enumerate(order)))}
         wanted = spots_of(sums.cells)
         stored = shuffle([stored], [lanes.get(spot, n) for n, spot in enumerate(wanted)])
         for address, run in self._runs(self.node.name, corner, sums):

@@ -24,10 +24,10 @@ class Problem(NamedTuple):
 
 
 class Band(NamedTuple):
-    """`count` tiles side by side across the channels, from channel `first`."""
+    """`tiles` like `tile` side by side across the channels, from channel `first`."""
 
     first: int
-    count: int
+    tiles: int
     tile: Tile
 
 
@@ -55,7 +55,7 @@ def choose_tiles(isa: InstructionSet, problem: Problem, panel: int = 0) -> list[
                 if all(tiles for _, _, tiles in options):
                     yield [Band(at, n, min(tiles, key=cycles)) for at, n, tiles in options]
 
-    return min(plans(), key=lambda bands: sum(band.count * cycles(band.tile) for band in bands))
+    return min(plans(), key=lambda bands: sum(band.tiles * cycles(band.tile) for band in bands))
 
 
 def _fitting(isa: InstructionSet, channels: int, width: int) -> list[Tile]:
