@@ -1,11 +1,11 @@
 """Times ldrdeploy itself, through the command line and from Python.
 
     python -m benchmarks.tool                 every case
-    python -m benchmarks.tool sample rerun    the cases whose names start so
+    python -m benchmarks.tool sample help     the cases whose names start so
     python -m benchmarks.tool unet.onnx       a release of a model of your own
 
-Each case is a fresh process with an empty cache; `rerun` first fills it. Wall time means little on
-a busy machine, so CPU time is given too, with that of child processes.
+Each case is a fresh process with an empty cache. Wall time means little on a busy machine,
+so CPU time is given too, with that of child processes.
 """
 
 import os
@@ -46,7 +46,8 @@ class Case:
     goal: str = ""
     runs: int = 1
     """The fastest counts."""
-    cached: bool = False
+    again: bool = False
+    """Whether to time it once more, with the cache that it has filled."""
 
 
 @cache
@@ -96,8 +97,7 @@ CASES = {
     "help": Case(lambda: [*_TOOL, "--help"], "0.2 s", runs=5),
     "inspect": Case(lambda: [*_TOOL, "inspect", SAMPLE_MODEL], "1.5 s", runs=3),
     "inspect, width 1.4": Case(lambda: [*_TOOL, "inspect", ldrnet(1.4)], runs=3),
-    "sample": Case(lambda: [*_TOOL, "release", "--sample"], "90 s"),
-    "rerun": Case(lambda: [*_TOOL, "release", "--sample"], "a tenth of sample", cached=True),
+    "sample": Case(lambda: [*_TOOL, "release", "--sample"], "90 s", again=True),
     "width 0.1": Case(lambda: untrained(ldrnet(0.1))),
     "width 1.4": Case(lambda: untrained(ldrnet(1.4)), "240 s, 3 GB"),
     "evaluate 20 frames": Case(lambda: evaluate(frames(20))),
@@ -129,6 +129,11 @@ def measure(arguments: list[object], folder: Path) -> tuple[float, float, float,
     return wall, cpu, peak / (1e6 if sys.platform == "darwin" else 1e3), int(status)
 
 
+def show(name: str, figures: tuple[float, float, float, int], goal: str) -> None:
+    wall, cpu, peak, status = figures
+    print(f"| {name} | {wall:.2f} | {cpu:.2f} | {peak:.0f} | {status} | {goal} |", flush=True)
+
+
 def main(chosen: tuple[str, ...]) -> None:
     print("| case | wall s | CPU s | peak MB | exit | goal |\n|---|---|---|---|---|---|")
     own = {
@@ -139,10 +144,9 @@ def main(chosen: tuple[str, ...]) -> None:
     for name, case in (CASES | own).items():
         if not chosen or name.startswith(chosen):
             arguments, folder = case.arguments(), Path(tempfile.mkdtemp(dir=_scratch.name))
-            runs = [measure(arguments, folder) for _ in range(case.runs + case.cached)]
-            wall, cpu, peak, status = min(runs[case.cached :])
-            figures = f"{wall:.2f} | {cpu:.2f} | {peak:.0f} | {status}"
-            print(f"| {name} | {figures} | {case.goal} |", flush=True)
+            show(name, min(measure(arguments, folder) for _ in range(case.runs)), case.goal)
+            if case.again:
+                show(f"{name}, unchanged rerun", measure(arguments, folder), "a tenth of that")
 
 
 if __name__ == "__main__":

@@ -81,7 +81,7 @@ class Scorer:
             metric="mask IoU" if self.masks else "Jaccard",
             labelled=self.dataset.labelled,
             clips=self.clips.max() + 1,
-            jaccard=mean_over_clips(scores, self.clips),
+            jaccard=mean_over_clips(scores, self.clips).within(0, 1),
             not_finite=(~predictions.finite).sum(),
             mistakes=dict(self._mistakes(predictions)),
             classes=classes,

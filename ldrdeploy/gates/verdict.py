@@ -45,6 +45,12 @@ class Interval(BaseModel, frozen=True):
             return Status.FAIL
         return Status.PASS if self.low is not None and self.low >= limit else Status.UNDECIDED
 
+    def within(self, floor: float, ceiling: float) -> "Interval":
+        """Without the parts that the quantity cannot reach."""
+        if self.low is None or self.high is None:
+            return self
+        return Interval(value=self.value, low=max(self.low, floor), high=min(self.high, ceiling))
+
     def __format__(self, spec: str) -> str:
         if self.low is None or self.high is None:
             return f"{self.value:{spec}} [no interval]"
