@@ -12,7 +12,8 @@ import numpy as np
 
 from benchmarks import workload
 from benchmarks.library import Library, describe
-from benchmarks.timing import Times, in_order, interleave, ratio, table
+from benchmarks.peers import Field, load_all
+from benchmarks.timing import OURS, in_order, interleave, median, ratio, table
 from benchmarks.workload import Workload
 from ldrdeploy.cli import options
 from ldrdeploy.gates.accuracy import gate_artifact
@@ -21,8 +22,6 @@ from ldrdeploy.importer import ModelOptions
 from ldrdeploy.importer.passes.merging import multiply_adds
 
 _ONEDNN_NAMES = {"sse4": "SSE41", "avx2": "AVX2", "avxvnni": "AVX2_VNNI"}
-_OURS, _PEAK = "ldrdeploy", "peak"
-_WRONG = 0.5
 _SUMMARY = (
     *("model", "ours, µs", "fastest peer", "its µs", "times ours"),
     *("share of peak", "gain of two threads", "drift, px", "drop", "gate"),
@@ -62,29 +61,21 @@ def main(
     for work in workload.each(models, model_options, frames):
         library = Library(work, instruction_set)
         print(f"## {work.title}, {library.runner.instruction_set}\n", flush=True)
-        rivals, failures = {}, {}
-        if peers:
-            from benchmarks.peers import load_all
-
-            rivals, failures = load_all(work, "OpenVINO" if instruction_set else "")
-        calls = {_OURS: library.call(), _PEAK: library.peak}
-        times = interleave(calls | {name: rivals[name].contender.run for name in rivals}, rounds)
-        ours, ranked = times[_OURS], sorted(rivals, key=lambda name: np.median(times[name]))
-        rows = [[_OURS, _median(ours), "", _check(library.error())]]
-        rows += [
-            [name, _median(times[name]), ratio(times[name], ours), _check(rivals[name].error)]
-            for name in ranked
-        ]
-        print(table(("runtime", "µs", "times ours", "output error"), rows))
-        for name, reason in failures.items():
-            print(f"Not timed: {name}. {reason}\n")
+        field = load_all(work, "OpenVINO" if instruction_set else "") if peers else Field()
+        summary.append([work.title, *_race(work, library, field, rounds), *_gate(work, library)])
         if profile:
-            print(_profile(library, rounds))
-        share = library.share_of_peak(library.multiply_adds, ours, times[_PEAK])
-        fastest = rows[1][:3] if rivals else ["not timed", "", ""]
-        gain = _gain_of_two_threads(library, rounds)
-        summary.append([work.title, _median(ours), *fastest, share, gain, *_gate(work, library)])
+            print(_profile(library, rounds), flush=True)
     print(f"## Summary\n\n{table(_SUMMARY, summary)}")
+
+
+def _race(work: Workload, library: Library, field: Field, rounds: int) -> list[str]:
+    """Print every contender's time, and return the cells of the summary."""
+    times = interleave({OURS: library.call(), "peak": library.peak, **field.calls}, rounds)
+    error = work.error(lambda rgb: library.runner(rgb).values())
+    print(field.report(times, error), flush=True)
+    fastest = field.row(field.ranked(times)[0], times) if field.calls else ["not timed", "", ""]
+    share = library.share_of_peak(library.multiply_adds, times[OURS], times["peak"])
+    return [median(times[OURS]), *fastest, share, _gain_of_two_threads(library, rounds)]
 
 
 def _gain_of_two_threads(library: Library, rounds: int) -> str:
@@ -111,14 +102,6 @@ def _profile(library: Library, rounds: int) -> str:
         of_peak = library.share_of_peak(count, taken, peak) if count else ""
         rows.append([number, describe(step), f"{np.median(taken):.1f}", f"{share:.1%}", of_peak])
     return table(("step", "layers", "µs", "share of time", "share of peak"), rows)
-
-
-def _check(error: float) -> str:
-    return f"{error:.3f}" + ("" if error < _WRONG else ", does not match the float model")
-
-
-def _median(times: Times) -> str:
-    return f"{np.median(times):.0f}"
 
 
 if __name__ == "__main__":

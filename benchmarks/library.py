@@ -8,10 +8,9 @@ import click
 import numpy as np
 
 from benchmarks.peak import peak_loop
-from benchmarks.timing import Times, relative_error
+from benchmarks.timing import Times
 from benchmarks.workload import Workload
 from ldrdeploy.graph import ops
-from ldrdeploy.graph.export import FloatRunner
 from ldrdeploy.importer.passes.merging import multiply_adds
 from ldrdeploy.kernels.isa import ARCHITECTURES
 from ldrdeploy.kernels.plan.steps import Step
@@ -25,19 +24,20 @@ class Library:
     """Holds one instruction set, to save compiling: `forced`, or the best that this CPU has."""
 
     def __init__(self, work: Workload, forced: str | None = None) -> None:
-        self.work, graph, host = work, work.quantized(), ARCHITECTURES[HOST_MACHINE]
+        self.graph, self.path = work.quantized(), work.folder / "libldrnet.so"
+        host = ARCHITECTURES[HOST_MACHINE]
         for isa in reversed(host.instruction_sets):
             if forced in (None, isa.name):
-                model, path = compile_model(graph, host, [isa]), work.folder / "libldrnet.so"
-                link_library(model, "ldrnet", "linux", path)
-                self.program, self.runner = model.program, LibraryRunner(path)
+                model = compile_model(self.graph, host, [isa])
+                link_library(model, "ldrnet", "linux", self.path)
+                self.program, self.runner = model.program, LibraryRunner(self.path)
                 if self.runner.instruction_set:
                     break
         else:
             raise click.UsageError(f"This CPU lacks the instruction set {forced}.")
         self.peak, self._peak_multiply_adds = peak_loop(isa.name, work.folder)
         self.multiply_adds = sum(map(multiply_adds, work.graph.nodes))
-        self._team = LibraryRunner(path, threads=2)
+        self._team = LibraryRunner(self.path, threads=2)
         self._image = np.ascontiguousarray(work.calibration[0]).ctypes.data_as(c_void_p)
 
     def call(self, threads: int = 1) -> Callable[[], int]:
@@ -59,11 +59,6 @@ class Library:
     def share_of_peak(self, count: int, times: Times, peak_times: Times) -> str:
         """Of `count` multiply-adds done in `times`, against the peak loop of the same rounds."""
         return f"{np.median(count / times * peak_times) / self._peak_multiply_adds:.0%}"
-
-    def error(self) -> float:
-        name, frames = next(iter(self.runner.shapes)), self.work.peer_frames
-        models = self.runner, FloatRunner(self.work.graph)
-        return relative_error(*([model(rgb)[name] for rgb in frames] for model in models))
 
     def _bind(self, name: str, *arguments: c_void_p | c_int) -> Callable[[], int]:
         return partial(self.runner.function(name, c_int, *map(type, arguments)), *arguments)

@@ -1,4 +1,4 @@
-"""Contenders timed in turns, so that they share the machine's noise, and Markdown for the result."""
+"""Contenders timed in turns, so that they share the machine's noise, and Markdown tables."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+OURS = "ldrdeploy"
 RUNS_PER_TURN = 15
 
 Key = TypeVar("Key")
@@ -49,6 +50,10 @@ def relative_error(found: ArrayLike, expected: ArrayLike) -> float:
     """Of outputs by frame, against their spread between frames: 1 is no better than a constant."""
     found, expected = (np.reshape(values, (len(values), -1)) for values in (found, expected))
     return float(np.linalg.norm(found - expected) / np.linalg.norm(expected - expected.mean(0)))
+
+
+def median(times: Times) -> str:
+    return f"{np.median(times):.0f}"
 
 
 def ratio(times: Times, base: Times) -> str:

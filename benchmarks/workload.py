@@ -1,6 +1,6 @@
 """A model named on a benchmark's command line, with frames to calibrate and to score it on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ import onnx
 from numpy.typing import NDArray
 
 from benchmarks import models
+from benchmarks.timing import relative_error
 from ldrdeploy.data import Dataset, Frame, Sample
 from ldrdeploy.data.resize import resize
 from ldrdeploy.errors import LdrdeployError
@@ -63,6 +64,12 @@ class Workload:
     def quantized(self, target: Target = native) -> Graph:
         constraints = target.variants(Packaging())["int8"]
         return Calibration(self.graph, self.calibration).quantize(constraints)
+
+    def error(self, infer: Callable[[NDArray[np.uint8]], Iterable[NDArray[np.floating]]]) -> float:
+        """The relative error of `infer`, whose first output is the corners or the mask."""
+        reference, name = FloatRunner(self.graph), next(iter(self.graph.outputs))
+        expected = [reference(rgb)[name] for rgb in self.peer_frames]
+        return relative_error([next(iter(infer(rgb))) for rgb in self.peer_frames], expected)
 
     def accuracy(self, runner: Runner) -> Accuracy:
         """On other frames, as the gate scores it. With random weights, float is the truth."""

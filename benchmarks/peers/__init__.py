@@ -1,39 +1,34 @@
 """Other runtimes, each in every configuration that can be its fastest."""
 
+import sys
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
-
-import numpy as np
+from contextlib import redirect_stdout
 
 from benchmarks.peers import forms, litert, ncnn, onnxruntime, openvino, tflite
+from benchmarks.peers.field import Field
 from benchmarks.peers.forms import Form
 from benchmarks.timing import Contender, interleave, relative_error
 from benchmarks.workload import Workload
 
 
-class Peer(NamedTuple):
-    contender: Contender
-    error: float
-
-
-def load_all(work: Workload, runtime: str = "") -> tuple[dict[str, Peer], dict[str, str]]:
-    """The configurations of `runtime`, or of all: those that run, and why the others do not."""
-    peers, failures = {}, {}
+def load_all(work: Workload, runtime: str = "") -> Field:
+    """The configurations of `runtime`, or of all, each checked against its float model."""
+    field = Field()
     for name, form, load in _configurations(work):
         if name.startswith(runtime):
             try:
-                contender = load()
-                peers[name] = Peer(contender, _error(contender, form))
+                with redirect_stdout(sys.stderr):
+                    contender = load()
+                field.errors[name], field.contenders[name] = _error(contender, form), contender
             except Exception as error:  # Each runtime and each quantizer has its own kinds.
-                failures[name] = " ".join(f"{type(error).__name__}: {error}".split())
-    return peers, failures
+                field.failures[name] = " ".join(f"{type(error).__name__}: {error}".split())
+    return field
 
 
 def fastest(work: Workload) -> tuple[str, Contender]:
-    peers, _ = load_all(work)
-    times = interleave({name: peer.contender.run for name, peer in peers.items()}, rounds=5)
-    name = min(times, key=lambda name: np.median(times[name]))
-    return name, peers[name].contender
+    field = load_all(work)
+    name = field.ranked(interleave(field.calls, rounds=5))[0]
+    return name, field.contenders[name]
 
 
 def _configurations(work: Workload) -> Iterator[tuple[str, Form, Callable[[], Contender]]]:
@@ -49,14 +44,17 @@ def _configurations(work: Workload) -> Iterator[tuple[str, Form, Callable[[], Co
             pruned.path, pruned.feed, INFERENCE_PRECISION_HINT="f32"
         ),
         "OpenVINO, default": lambda: openvino.load(pruned.path, pruned.feed),
-        "OpenVINO, default, uint8 input": lambda: openvino.load_for_pixels(pruned.path, pruned),
+        "OpenVINO, default, uint8 preprocessing": lambda: openvino.load_for_pixels(
+            pruned.path, pruned
+        ),
         "OpenVINO, NNCF INT8": lambda: openvino.load(pruned.nncf, pruned.feed),
-        "OpenVINO, NNCF INT8, uint8 input": lambda: openvino.load_for_pixels(pruned.nncf, pruned),
+        "OpenVINO, NNCF INT8, uint8 preprocessing": lambda: openvino.load_for_pixels(
+            pruned.nncf, pruned
+        ),
         "OpenVINO, QDQ INT8": lambda: openvino.load(pruned.qdq, pruned.feed),
         "OpenVINO, QDQ INT8, uint8 input": lambda: openvino.load(*pruned.qdq_of_bytes),
-        "OpenVINO, QDQ INT8, ppp": lambda: openvino.load_for_pixels(pruned.qdq, pruned),
-        "OpenVINO, QDQ INT8, f32": lambda: openvino.load(
-            *pruned.qdq_of_bytes, INFERENCE_PRECISION_HINT="f32"
+        "OpenVINO, QDQ INT8, uint8 preprocessing": lambda: openvino.load_for_pixels(
+            pruned.qdq, pruned
         ),
         "ONNX Runtime, fp32": lambda: onnxruntime.load(pruned.path, pruned.feed),
         "ONNX Runtime, QDQ INT8, uint8 input": lambda: onnxruntime.load(*pruned.qdq_of_bytes),

@@ -13,7 +13,8 @@ from ldrdeploy.graph import Graph
 
 def quantize(graph: Graph, form: Form) -> bytes:
     """Full INT8 with per-channel weights, as the converter of TensorFlow does it."""
-    calibrator = CalibrationWrapper(tflite.write(graph), [], [])
+    model = tflite.write(graph)  # The calibrator does not keep it alive.
+    calibrator = CalibrationWrapper(model, [], [])
     calibrator.Prepare()
     for rgb in form.frames:
         calibrator.FeedTensor([form.feed_pixels(rgb)])

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from benchmarks.peers.forms import Feed, Form
 from benchmarks.timing import Contender
+from ldrdeploy.targets.openvino.runner import ONE_THREAD
 from ldrdeploy.targets.openvino.runtime import openvino
 
 
@@ -28,8 +29,9 @@ def load_for_pixels(path: Path, form: Form) -> Contender:
 
 
 def _compile(model: openvino.Model, feed: Feed, settings: dict[str, object]) -> Contender:
-    settings = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False, **settings}
-    request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+    request = (
+        openvino.Core().compile_model(model, "CPU", ONE_THREAD | settings).create_infer_request()
+    )
     # The Python class spends microseconds on sorting out arguments and wrapping results.
     run = partial(super(openvino.InferRequest, request).infer, {}, True, False)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import flatbuffers
@@ -16,7 +17,7 @@ _AXES = (3, 1, 2)
 _TO_PLANES, _TO_PIXELS = (0, 3, 1, 2), (0, 2, 3, 1)
 _FUSED = {(-math.inf, math.inf): "NONE", (0, math.inf): "RELU", (0, 6): "RELU6"}
 _RENAMED = {"sigmoid": "LOGISTIC", "min": "MINIMUM", "max": "MAXIMUM"}
-_REDUCTIONS = {"mean": "MEAN", "sum": "SUM", "max": "REDUCE_MAX", "min": "REDUCE_MIN"}
+_REDUCTIONS = {"mean": "MEAN", "max": "REDUCE_MAX", "min": "REDUCE_MIN"}
 
 
 def write(graph: Graph) -> bytes:
@@ -51,6 +52,10 @@ class _Writer:
                 name = "MAX_POOL_2D" if op.kind == "max" else "AVERAGE_POOL_2D"
                 options = schema.Pool2DOptionsT(padding, *op.strides[::-1], *op.kernel[::-1])
                 return self.emit(name, inputs, shape, options)
+            case ops.Reduce(kind="sum"):  # An INT8 SUM is given its input's scale, and saturates.
+                mean = self.node(replace(node, op=replace(op, kind="mean")), inputs)
+                count = math.prod(self.graph[node.inputs[0]].shape) / math.prod(shape)
+                return self.emit("MUL", [mean, self.constant([count])], shape, schema.MulOptionsT())
             case ops.Reduce():
                 operands = [*inputs, self.constant([_AXES[axis] for axis in op.axes])]
                 return self.emit(_REDUCTIONS[op.kind], operands, shape, schema.ReducerOptionsT(1))
