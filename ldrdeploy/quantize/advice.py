@@ -7,26 +7,28 @@ import cv2
 import numpy as np
 
 from ldrdeploy.graph import Graph
-from ldrdeploy.quantize.calibration import Calibration
+from ldrdeploy.quantize.calibration import Calibration, one_thread
 from ldrdeploy.quantize.frames import Image
 from ldrdeploy.quantize.plan import make_plan
 from ldrdeploy.quantize.probe import Probe
 from ldrdeploy.quantize.statistics import Floats
 
-ENOUGH_FRAMES = 32
+_ENOUGH_FRAMES = 32
 _COMPARED_FRAMES = 64
 _THUMBNAIL = (16, 16)
 _SAME_PICTURE = 2.0
 """The most by which the thumbnails of near-duplicates differ, in RMS grey levels."""
-_UNLIKE_SHARE = 0.5
+_UNLIKE_SHARE = 0.6
+_RIDGE = 0.05
 
 
+@one_thread
 def calibration_warnings(calibration: Calibration, evaluation: Iterable[Image] = ()) -> list[str]:
     """A sentence for each reason to think that other frames would calibrate better."""
     frames, warnings = calibration.frames, []
-    if len(frames) < ENOUGH_FRAMES:
+    if len(frames) < _ENOUGH_FRAMES:
         warnings.append(
-            f"The calibration set is small ({len(frames)} of the {ENOUGH_FRAMES} frames that it "
+            f"The calibration set is small ({len(frames)} of the {_ENOUGH_FRAMES} frames that it "
             "should have at least), so INT8 may clip what it did not see. Pass more frames as "
             "--calibration; they need no labels."
         )
@@ -69,15 +71,17 @@ def _appearance(graph: Graph, frames: Iterable[Image]) -> Floats:
 
 
 def _unfamiliar(known: Floats, others: Floats) -> float:
-    """The share of `others` that lie further from the centre of `known` than nearly all of it."""
-    count = len(known)
-    variance = known.var(0) + 0.01 * known.var(0).mean() + 1e-30
-    offsets = np.square(known - known.mean(0))
-    # Each known frame is judged by the mean and variance of the rest, as the others are.
-    own = (
-        offsets
-        * (count / (count - 1)) ** 2
-        / ((variance * count - offsets * count / (count - 1)) / (count - 1))
-    )
-    distances = (np.square(others - known.mean(0)) / variance).mean(1)
-    return float(np.mean(distances > np.quantile(own.mean(1), 0.9)))
+    """The share of `others` that `known` explains worse than nine in ten of its own rows."""
+    spread = np.sqrt(known.var(0) + 0.01 * known.var(0).mean() + 1e-30)
+    known, others = known / spread, others / spread
+    own = [_unexplained(np.delete(known, row, 0), known[[row]]) for row in range(len(known))]
+    return float(np.mean(_unexplained(known, others) > np.quantile(own, 0.9)))
+
+
+def _unexplained(known: Floats, rows: Floats) -> Floats:
+    """What is left of each of `rows` after a ridge regression on the rows of `known`."""
+    known, rows = known - known.mean(0), rows - known.mean(0)
+    gram, overlaps = known @ known.T, known @ rows.T
+    ridge = (_RIDGE * gram.diagonal().mean() + 1e-6) * np.eye(len(known))
+    explained = (overlaps * np.linalg.solve(gram + ridge, overlaps)).sum(0)
+    return np.square(rows).sum(1) - explained

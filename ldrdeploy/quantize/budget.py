@@ -1,5 +1,6 @@
 """Meeting `--max-drop` by leaving the fewest layers in float."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -79,10 +80,8 @@ def raised_layers(graph: Graph, precision: str) -> list[str]:
     if keyword in ("auto", "int8", "float"):
         return list(layers) if keyword == "float" else []
     chosen = set()
-    for pattern in (
-        filter(None, map(str.strip, precision.split(","))) if precision.strip(" ,") else [precision]
-    ):
-        matches = [pattern] if pattern in layers else [n for n in layers if fnmatchcase(n, pattern)]
+    for pattern in re.split(r"[,\s]+", precision.strip(", ")):
+        matches = [name for name in layers if fnmatchcase(name, pattern)]
         if not matches:
             raise InputError(
                 f"--precision: no INT8 layer matches {pattern!r}. Give auto, int8, float, or "

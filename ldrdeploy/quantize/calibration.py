@@ -10,7 +10,7 @@ from ldrdeploy.quantize import forms
 from ldrdeploy.quantize.arrangement import arrange
 from ldrdeploy.quantize.constraints import Constraints
 from ldrdeploy.quantize.correction import BiasCorrection
-from ldrdeploy.quantize.equalize import equalize, share_ranges
+from ldrdeploy.quantize.equalize import equalize
 from ldrdeploy.quantize.frames import FrameStore, Image
 from ldrdeploy.quantize.lanes import copy_channels
 from ldrdeploy.quantize.layers import integer_layer
@@ -18,6 +18,7 @@ from ldrdeploy.quantize.measuring import measure
 from ldrdeploy.quantize.pixels import pixel_form, with_whole_mean
 from ldrdeploy.quantize.plan import Plan, make_plan, only_moves
 from ldrdeploy.quantize.ranges import choose_range
+from ldrdeploy.quantize.sharing import share_ranges
 from ldrdeploy.quantize.sources import ErrorSources, find_error_sources
 from ldrdeploy.quantize.statistics import Statistics
 

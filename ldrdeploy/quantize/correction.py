@@ -14,6 +14,8 @@ from ldrdeploy.quantize.probe import Probe
 from ldrdeploy.quantize.statistics import Floats
 
 _FRAMES = 96
+_DOUBT = 8
+"""From this many frames, half of the error that they show is believed."""
 
 
 class BiasCorrection:
@@ -54,5 +56,5 @@ def _channel_means(graph: Graph, names: Sequence[str], frames: Sequence[Image]) 
 
 
 def _steady_part(errors: Floats) -> Floats:
-    """The median, which frames without a document cannot pull; less of it from few frames."""
-    return np.median(errors, 0) * len(errors) / (len(errors) + 8)
+    """The median, which frames without a document cannot pull."""
+    return np.median(errors, 0) * len(errors) / (len(errors) + _DOUBT)

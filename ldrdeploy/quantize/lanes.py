@@ -17,7 +17,7 @@ from ldrdeploy.quantize.bundles import Bundle, Selection, mixing_readers, select
 from ldrdeploy.quantize.plan import Plan, conv_of
 from ldrdeploy.quantize.statistics import Floats, Range
 
-LANES = 16
+_LANES = 16
 _EXTRA_WORK = 0.045
 _LEAST_RETURN = 2.0
 """A vector is bought only if it removes this many times as much of the harm as it adds of work."""
@@ -52,13 +52,13 @@ def choose_spare_lanes(
     `harm` gives what is left of each bundle's with so many, and `total` is that of all tensors.
     """
     live = {bundle: graph[bundle[0]].shape.channels for bundle in harm}
-    spare = {b: min(-live[b] % LANES, source[b[0]].shape.channels - live[b]) for b in harm}
+    spare = {b: min(-live[b] % _LANES, source[b[0]].shape.channels - live[b]) for b in harm}
     work = sum(
         _work_per_channel(source[name]) * source[name].shape.channels for name in plan.layers
     )
 
     def offer(bundle: Bundle) -> tuple[float, float, int, Bundle]:
-        more = LANES - (live[bundle] + spare[bundle]) % LANES
+        more = _LANES - (live[bundle] + spare[bundle]) % _LANES
         cost = more * _work_per_lane(graph, bundle) / work
         gain = (harm[bundle](spare[bundle]) - harm[bundle](spare[bundle] + more)) / total
         return -gain / cost, cost, more, bundle

@@ -21,8 +21,9 @@ from ldrdeploy.quantize.sensitivity import Geometry
 from ldrdeploy.quantize.statistics import Floats
 
 _SHRINKAGE = 0.1
-"""Keeps directions that calibration hardly saw from being stretched, or from being neglected."""
+"""Keeps directions that calibration hardly saw from being stretched, and clipped on rare frames."""
 _EFFECT_SHRINKAGE = 0.002
+"""Keeps directions that seemed harmless from being neglected."""
 
 
 class Spectrum:
@@ -45,7 +46,10 @@ class Spectrum:
         return np.append(self._harms[:unmixed], np.full(len(rest), np.sqrt(rest).mean() ** 2))
 
     def transform(self, unmixed: int) -> Floats:
-        """The first `unmixed` directions, then mixtures of the rest, all of unit variance."""
+        """The first `unmixed` directions, then mixtures of the rest.
+
+        Each is scaled to the same effect, so that the weights that read them are of one size.
+        """
         rest = (self._harms**0.25)[unmixed:, None] * self._whitening[unmixed:]
         forward = np.vstack([self._whitening[:unmixed], fft.dct(rest, 4, axis=0, norm="ortho")])
         backward = np.linalg.inv(forward).T
