@@ -14,7 +14,8 @@ from ldrdeploy.graph import Node, ops
 from ldrdeploy.kernels.integer import depthwise, sinks
 from ldrdeploy.kernels.integer.dense import Dense
 from ldrdeploy.kernels.integer.image import Image
-from ldrdeploy.kernels.integer.sources import Cells
+from ldrdeploy.kernels.integer.sources import Cells, Source
+from ldrdeploy.kernels.integer.split import SplitCells
 from ldrdeploy.kernels.integer.weights import Weights
 from ldrdeploy.kernels.kernel import Kernel
 from ldrdeploy.kernels.layout import Layout, Tensor, round_up
@@ -36,7 +37,7 @@ def write_integer_step(kernel: Kernel, step: Step) -> None:
     stages = _stages(kernel, step, nodes, _rows_held(nodes, band))
     last = stages[-1]
     if isinstance(last, Dense) and isinstance(last.sink, sinks.Mean):
-        return last.share_of_channels(last.sink)
+        return last.average(last.sink)
 
     height, unit = nodes[-1].shape.height, last.rows_at_once
     begin, end = (rows * unit for rows in kernel.share(round_up(height, unit) // unit))
@@ -64,12 +65,18 @@ def _stages(kernel: Kernel, step: Step, nodes: Sequence[Node], held: Sequence[in
         sink = (sinks.Bytes if node.quantization else sinks.Mean if pools else sinks.Floats)(
             weights, step
         )
-        if kinds.reads_image(kernel.graph, node):
-            stages.append(Dense(weights, Image(kernel, node, weights.conv), sink))
+        if kinds.is_depthwise(kernel.graph, node):
+            stages.append(depthwise.Depthwise(weights, Cells(kernel, node, weights.conv), sink))
         else:
-            kind = depthwise.Depthwise if kinds.is_depthwise(kernel.graph, node) else Dense
-            stages.append(kind(weights, Cells(kernel, node, weights.conv), sink))
+            stages.append(Dense(weights, _source(kernel, node), sink))
     return stages
+
+
+def _source(kernel: Kernel, node: Node) -> Source:
+    if kinds.reads_image(kernel.graph, node):
+        return Image(kernel, node, _conv(node))
+    splits = kernel.isa.splits_bytes and kinds.is_pointwise(node)
+    return (SplitCells if splits else Cells)(kernel, node, _conv(node))
 
 
 def _rows_read(nodes: Sequence[Node], row: Index, stop: bool) -> list[Index]:

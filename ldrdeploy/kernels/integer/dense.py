@@ -1,13 +1,13 @@
 """Convolutions that mix channels, as tiles of a matrix product read straight from the input."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 from ldrdeploy.kernels.floats.points import Point
-from ldrdeploy.kernels.integer.image import Image
 from ldrdeploy.kernels.integer.sinks import Mean, Sink
 from ldrdeploy.kernels.integer.sources import Source
+from ldrdeploy.kernels.integer.split import SplitCells
 from ldrdeploy.kernels.integer.tiles import PairTile, Term, Tile
 from ldrdeploy.kernels.integer.tiling import MOST_UNROLLED_TERMS, Problem, choose_tiles
 from ldrdeploy.kernels.integer.weights import Weights
@@ -29,29 +29,35 @@ class Dense:
         problem = Problem(self.shape.channels, self.shape.width, self.terms)
         self.panel = choose_tiles(self.kernel.architecture.leader, problem)[0].tile.channels
         self.panel += -self.panel % self.kernel.architecture.leader.lanes
-        self.streams = self.terms * CELL * self.shape.channels > _STREAMED_BYTES
+        self.streams = weights.integer.weight.size > _STREAMED_BYTES and not source.by_row
+        problem = problem._replace(split=isinstance(source, SplitCells))
         self.bands = choose_tiles(self.kernel.isa, problem, self.panel)
 
-    def rows(self, start: Index, stop: Index) -> None:
-        if not isinstance(self.source, Image):
-            return self._all_channels(start, stop)
+    def rows(self, start: Index, stop: Index, shared: bool = False) -> None:
+        """With `shared`, only this call's share of the channels."""
+        if not self.source.by_row:
+            for tile, channel in self._tiles(shared):
+                self._sweep(tile, channel, start, stop)
+            return
         for y in self.kernel.builder.loop(start, stop):
             self.source.fetch(y)
-            self._all_channels(y, y + 1)
+            for tile, channel in self._tiles(shared):
+                self._sweep(tile, channel, y, y + 1)
 
-    def share_of_channels(self, mean: Mean) -> None:
-        """All rows of this call's share of the channels."""
-        for first, count, tile in self.bands:
-            for number in self.kernel.shared_loop(count):
-                channel = number * tile.channels + first
-                mean.open(channel, tile.channels)
-                self._sweep(tile, channel, Index(), Index(self.shape.height))
-                mean.close(channel, tile.channels)
+    def average(self, mean: Mean) -> None:
+        """A mean needs all rows, so threads divide the channels."""
+        for tile, channel in self._tiles(shared=True):
+            mean.open(channel, tile.channels)
+        self.rows(Index(), Index(self.shape.height), shared=True)
+        for tile, channel in self._tiles(shared=True):
+            mean.close(channel, tile.channels)
 
-    def _all_channels(self, start: Index, stop: Index) -> None:
+    def _tiles(self, shared: bool) -> Iterator[tuple[Tile, Index]]:
+        """Loop over the tiles across the channels, with the first channel of each."""
+        kernel = self.kernel
         for first, count, tile in self.bands:
-            for number in self.kernel.builder.loop(0, count):
-                self._sweep(tile, number * tile.channels + first, start, stop)
+            for number in kernel.shared_loop(count) if shared else kernel.builder.loop(0, count):
+                yield tile, number * tile.channels + first
 
     def _sweep(self, tile: Tile, channel: Index, start: Index, stop: Index) -> None:
         """The same channels in all the rows, so that their weights stay close at hand."""

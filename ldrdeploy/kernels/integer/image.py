@@ -28,6 +28,7 @@ class Image:
     """A `Source` that has one row, in which every word is a column of its own."""
 
     rows = depth = 1
+    by_row = True
 
     def __init__(self, kernel: Kernel, node: Node, conv: ops.Conv) -> None:
         self.kernel, self.conv, self.shape = kernel, conv, kernel.graph.input.shape
@@ -59,7 +60,6 @@ class Image:
         return flat[:, numbers]
 
     def fetch(self, y: Index) -> None:
-        """Make ready the input of output row `y`."""
         builder, conv, size = self.kernel.builder, self.conv, 3 * self.shape.width
         for row in builder.loop(0, conv.kernel[0]):
             source = y * conv.strides[0] + row * conv.dilations[0] - conv.pads[0]

@@ -19,6 +19,11 @@ class Source(Protocol):
     depth: int
     regular: tuple[int, int]
     """The output columns whose position need not be known in advance."""
+    by_row: bool
+    """Whether each output row needs a `fetch` first."""
+
+    def fetch(self, y: Index) -> None:
+        """Make ready the input of output row `y`."""
 
     def word(self, y: Index, x: Index, row: Index, column: int, depth: Index) -> Pointer:
         """One term of the output pixel at `y` and `x`."""
@@ -30,6 +35,8 @@ class Source(Protocol):
 class Cells:
     """A stored tensor. Whatever lies outside it is read from one row of zero points."""
 
+    by_row = False
+
     def __init__(self, kernel: Kernel, node: Node, conv: ops.Conv) -> None:
         self.kernel, self.conv, self.node = kernel, conv, kernel.graph[node.inputs[0]]
         self.tensor = kernel.tensors[self.node.name]
@@ -38,6 +45,9 @@ class Cells:
         left, across, reach = conv.pads[1], conv.strides[1], (self.columns - 1) * conv.dilations[1]
         self.regular = -(-left // across), (self.node.shape.width - 1 + left - reach) // across + 1
         self.padding = self._fill_padding() if any(conv.pads) else None
+
+    def fetch(self, y: Index) -> None:
+        """All rows are ready."""
 
     def row(self, y: Index, row: Index) -> Pointer:
         """The input under one row of the kernel, for output row `y`."""

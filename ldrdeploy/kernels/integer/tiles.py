@@ -1,4 +1,4 @@
-"""Three ways to hold a tile of pixels by channels in registers while terms are added to it."""
+"""Ways to hold a tile of pixels by channels in registers while terms are added to it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ from typing import NamedTuple, cast
 from ldrdeploy.kernels.integer.sums import Spot, Sums
 from ldrdeploy.kernels.isa import InstructionSet
 from ldrdeploy.kernels.isa.arm import I8mm
+from ldrdeploy.kernels.isa.x86 import add_split_product
 from ldrdeploy.kernels.layout import CELL
 from ldrdeploy.kernels.tir import Pointer, Value, gather, shuffle
 
@@ -116,6 +117,28 @@ class PixelTile(Tile):
             [[next(registers) for _ in range(each)] for _ in self.vectors]
             for _ in range(self.pixels)
         ]
+
+
+class SplitTile(PixelTile):
+    """The same, for words that `SplitCells` has already taken apart."""
+
+    @property
+    def registers(self) -> int:
+        return (self.pixels + 2) * len(self.vectors) + 2
+
+    def add(self, state: list[Value], terms: Sequence[Term]) -> list[Value]:
+        sums = list(state)
+        for term in terms:
+            weights = [term.weights(*vector) for vector in self.vectors]
+            for pixel, word in enumerate(term.words):
+                halves = [self.isa.word(word), self.isa.word(word + 32)]
+                for at, factors in enumerate(weights, pixel * len(weights)):
+                    sums[at] = add_split_product(sums[at], halves, factors)
+        return sums
+
+    def cycles(self, terms: int, weights_stay: bool) -> float:
+        costs = self.isa.costs
+        return terms * len(self.vectors) * (self.pixels * costs.dot + costs.weight)
 
 
 class PairTile(Tile):

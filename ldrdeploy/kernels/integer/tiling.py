@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from ldrdeploy.kernels.integer.tiles import MatrixTile, PairTile, PixelTile, Tile
+from ldrdeploy.kernels.integer.tiles import MatrixTile, PairTile, PixelTile, SplitTile, Tile
 from ldrdeploy.kernels.isa import InstructionSet
 from ldrdeploy.kernels.isa.arm import I8mm
 from ldrdeploy.kernels.layout import CELL, round_up
@@ -21,6 +21,7 @@ class Problem(NamedTuple):
     channels: int
     width: int
     terms: int
+    split: bool = False
 
 
 class Band(NamedTuple):
@@ -49,20 +50,18 @@ def choose_tiles(isa: InstructionSet, problem: Problem, panel: int = 0) -> list[
             for half in sorted({0, rest % isa.lanes}):
                 parts = [(0, count, size), (count * size, 1, rest - half)]
                 parts += [(count * size + rest - half, 1, half)]
-                options = [
-                    (at, n, _fitting(isa, c, problem.width)) for at, n, c in parts if n and c
-                ]
+                options = [(at, n, _fitting(isa, c, problem)) for at, n, c in parts if n and c]
                 if all(tiles for _, _, tiles in options):
                     yield [Band(at, n, min(tiles, key=cycles)) for at, n, tiles in options]
 
     return min(plans(), key=lambda bands: sum(band.tiles * cycles(band.tile) for band in bands))
 
 
-def _fitting(isa: InstructionSet, channels: int, width: int) -> list[Tile]:
-    kinds: list[type[Tile]] = [PixelTile]
+def _fitting(isa: InstructionSet, channels: int, problem: Problem) -> list[Tile]:
+    kinds: list[type[Tile]] = [SplitTile if problem.split else PixelTile]
     kinds += [PairTile] if isa.lanes == 2 * channels == 16 else []
     kinds += [MatrixTile] if isinstance(isa, I8mm) else []
-    sizes = sorted({min(width, pixels) for pixels in range(CELL, _MOST_PIXELS + 1, CELL)})
+    sizes = sorted({min(problem.width, pixels) for pixels in range(CELL, _MOST_PIXELS + 1, CELL)})
     tiles = (kind(isa, pixels, channels) for kind in kinds for pixels in sizes)
     return [tile for tile in tiles if tile.registers <= isa.registers]
 

@@ -39,6 +39,8 @@ class InstructionSet(ABC):
 
     flip: ClassVar[int]
     """What stored activations are XORed with: 0x80 where dot products want them signed."""
+    splits_bytes: ClassVar[bool] = False
+    """Whether `dot` has to take even and odd bytes apart."""
     products_at_once: ClassVar[int] = 1
     """How many products `dot` works best on."""
 

@@ -20,6 +20,19 @@ def _call(instruction: str, dtype: str, lanes: int, *operands: Value) -> Value:
     return operands[0].builder.intrinsic(f"x86.{name}", dtype, lanes, *operands)
 
 
+def split_activations(activations: Value) -> tuple[Value, Value]:
+    """The even and the odd bytes, as 16-bit lanes."""
+    pairs = activations.view("uint16")
+    return pairs & 0xFF, pairs >> 8
+
+
+def add_split_product(total: Value, halves: Sequence[Value], weights: Value) -> Value:
+    pairs = weights.view("int16")
+    for activations, factors in zip(halves, (pairs << 8 >> 8, pairs >> 8), strict=True):
+        total += _call("pmaddwd", "int32", total.lanes, activations.view("int16"), factors)
+    return total
+
+
 class Sse4(InstructionSet):
     """pmaddubsw would saturate at 255 * 127 * 2, so even and odd bytes multiply as int16."""
 
@@ -29,6 +42,7 @@ class Sse4(InstructionSet):
     registers: ClassVar[int] = 16
     costs: ClassVar[Costs] = Costs(dot=1.3, weight=1, pixel=0.7, chains=2)
     flip = 0
+    splits_bytes: ClassVar[bool] = True
 
     def registers_needed(self, pixels: int, vectors: int) -> int:
         return pixels * vectors + 2 * vectors + 4
@@ -36,9 +50,7 @@ class Sse4(InstructionSet):
     def dot(self, running: list[Value], products: Sequence[Product]) -> list[Value]:
         (total,) = running
         for activations, weights in products:
-            unsigned, signed = activations.view("uint16"), weights.view("int16")
-            for half in ((unsigned & 0xFF, signed << 8 >> 8), (unsigned >> 8, signed >> 8)):
-                total += _call("pmaddwd", "int32", total.lanes, *half)
+            total = add_split_product(total, split_activations(activations), weights)
         return [total]
 
     def narrow32(self, first: Value, second: Value, shift: int) -> Value:
@@ -60,6 +72,7 @@ class Avx2(Sse4):
 class AvxVnni(Avx2):
     name: ClassVar[str] = "avxvnni"
     features: ClassVar[tuple[str, ...]] = ("+avx2", "+avxvnni")
+    splits_bytes: ClassVar[bool] = False
     costs: ClassVar[Costs] = Costs(dot=0.5, weight=0.2, pixel=0.2, chains=8)
 
     def registers_needed(self, pixels: int, vectors: int) -> int:

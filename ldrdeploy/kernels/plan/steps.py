@@ -73,8 +73,8 @@ def _fuses(graph: Graph, node: Node, group: list[Node]) -> bool:
     if kinds.is_integer(graph, node):
         if integers:
             return False
-        tiled = not (kinds.is_depthwise(graph, node) or kinds.reads_image(graph, node))
-        if tiled and kinds.is_global_mean(path[-1]) and not path[-1].quantization:
+        pools = kinds.is_global_mean(path[-1]) and not path[-1].quantization
+        if pools and not kinds.is_depthwise(graph, node):
             path.pop()
     elif kinds.is_elementwise(node):
         path = [reader]
