@@ -2,7 +2,7 @@
 
     python -m benchmarks.arm [WIDTH | sample | MODEL.onnx]...
 
-It needs qemu-user and llvm. The output is Markdown. No figure in it is a phone's latency.
+It needs qemu-user and LLVM 17 or later. The output is Markdown. No figure in it is a phone's latency.
 """
 
 import re
@@ -53,6 +53,7 @@ sys.exit(status)
 def main(models: tuple[str, ...], model_options: ModelOptions, profile: bool) -> None:
     if not qemu.emulator(AARCH64.name):
         raise click.ClickException("qemu-aarch64 is missing; install qemu-user.")
+    blocks.llvm_program("mca")
     for work in workload.each(models, model_options):
         host, abi = Library(work), android.ABIS[AARCH64.name]
         native.build_libraries(

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,8 @@ from ldrdeploy.devices.contract import Shapes
 _BRANCH = re.compile(r"(b|b\.\w+|bl|blr|br|ret|cbn?z|tbn?z)\b")
 _TARGET = re.compile(r"0x([0-9a-f]+) <.*>")
 _ITERATIONS = 20
+_OLDEST_LLVM = 17
+"""Older ones take Neoverse N1 for a Cortex-A57, and do not say so."""
 
 
 class Instruction(NamedTuple):
@@ -88,15 +91,24 @@ def cycles(blocks: Sequence[Block], cpu: str) -> NDArray[np.float64]:
     return np.array(re.findall(r"Total Cycles: +(\d+)", report), float) / _ITERATIONS
 
 
+@cache
+def llvm_program(tool: str) -> str:
+    for suffix in (*(f"-{version}" for version in range(30, _OLDEST_LLVM - 1, -1)), ""):
+        if program := shutil.which(f"llvm-{tool}{suffix}"):
+            banner = subprocess.check_output([program, "--version"], text=True)
+            if int(re.findall(r"version (\d+)", banner)[0]) >= _OLDEST_LLVM:
+                return program
+    raise click.ClickException(f"This needs llvm-{tool} {_OLDEST_LLVM} or later; install llvm-19.")
+
+
 def _target(branch: Instruction) -> int | None:
     found = _TARGET.search(branch.text)
     return int(found[1], 16) if found else None
 
 
 def _llvm(tool: str, *arguments: str | Path, text: str = "") -> str:
-    if not (program := shutil.which(f"llvm-{tool}")):
-        raise click.ClickException(f"llvm-{tool} is missing; install llvm, version 16 or later.")
-    done = subprocess.run([program, *arguments], input=text, capture_output=True, text=True)
+    command = [llvm_program(tool), *arguments]
+    done = subprocess.run(command, input=text, capture_output=True, text=True)
     if done.returncode:
         raise click.ClickException(f"llvm-{tool} failed:\n{done.stderr}")
     return done.stdout

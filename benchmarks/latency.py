@@ -5,14 +5,12 @@
 A width stands for an LDRNet with random weights. The output is Markdown.
 """
 
-import os
-
 import click
 import numpy as np
 
 from benchmarks import workload
 from benchmarks.library import Library, describe
-from benchmarks.peers import Field, load_all
+from benchmarks.peers import Field, load_all, openvino
 from benchmarks.timing import OURS, in_order, interleave, median, ratio, table
 from benchmarks.workload import Workload
 from ldrdeploy.cli import options
@@ -21,7 +19,6 @@ from ldrdeploy.gates.limits import Limits
 from ldrdeploy.importer import ModelOptions
 from ldrdeploy.importer.passes.merging import multiply_adds
 
-_ONEDNN_NAMES = {"sse4": "SSE41", "avx2": "AVX2", "avxvnni": "AVX2_VNNI"}
 _SUMMARY = (
     *("model", "ours, µs", "fastest peer", "its µs", "times ours"),
     *("share of peak", "gain of two threads", "drift, px", "drop", "gate"),
@@ -33,7 +30,7 @@ _SUMMARY = (
 @options.model
 @click.option(
     "--instruction-set",
-    type=click.Choice(list(_ONEDNN_NAMES)),
+    type=click.Choice(list(openvino.INSTRUCTION_SETS)),
     help="Hold our library and OpenVINO to it, and leave out the peers that cannot be held.",
 )
 @click.option("--rounds", type=click.IntRange(1), default=30, show_default=True)
@@ -56,7 +53,7 @@ def main(
     peers: bool,
 ) -> None:
     if instruction_set:
-        os.environ["ONEDNN_MAX_CPU_ISA"] = _ONEDNN_NAMES[instruction_set]
+        openvino.hold_to(instruction_set)
     summary = []
     for work in workload.each(models, model_options, frames):
         library = Library(work, instruction_set)

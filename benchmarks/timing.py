@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 OURS = "ldrdeploy"
 RUNS_PER_TURN = 15
+_LEAST_SHARE = 0.9
+"""Of a core. With less, long calls are interrupted more than short ones, and ratios inflate."""
 
 Key = TypeVar("Key")
 Times = NDArray[np.float64]
@@ -26,10 +28,13 @@ def interleave(calls: Mapping[Key, Callable[[], object]], rounds: int) -> dict[K
     """The median of each call's turn in each round. The order of turns is shuffled every round."""
     medians = {key: np.empty(rounds) for key in calls}
     turns, random = list(calls.items()), np.random.default_rng(0)
+    wall, cpu = time.perf_counter(), time.process_time()
     for number in range(rounds):
         random.shuffle(turns)
         for key, call in turns:
             medians[key][number] = _turn([call])[0]
+    if (share := (time.process_time() - cpu) / (time.perf_counter() - wall)) < _LEAST_SHARE:
+        print(f"**The machine is busy ({share:.0%} of a core): these times do not count.**\n")
     return medians
 
 

@@ -1,5 +1,6 @@
 """OpenVINO on one thread."""
 
+import os
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,14 @@ from benchmarks.peers.forms import Feed, Form
 from benchmarks.timing import Contender
 from ldrdeploy.targets.openvino.runner import ONE_THREAD
 from ldrdeploy.targets.openvino.runtime import openvino
+
+INSTRUCTION_SETS = {"sse4": "SSE41", "avx2": "AVX2", "avxvnni": "AVX2_VNNI"}
+_CEILING = "ONEDNN_MAX_CPU_ISA"
+
+
+def hold_to(instruction_set: str) -> None:
+    """For the whole process, and only before OpenVINO is first used."""
+    os.environ[_CEILING] = INSTRUCTION_SETS[instruction_set]
 
 
 def load(path: Path, feed: Feed, **settings: object) -> Contender:
@@ -29,6 +38,9 @@ def load_for_pixels(path: Path, form: Form) -> Contender:
 
 
 def _compile(model: openvino.Model, feed: Feed, settings: dict[str, object]) -> Contender:
+    if _CEILING in os.environ:
+        # It would still choose bf16 by what the CPU has, and then find no kernels for it.
+        settings = {**settings, "INFERENCE_PRECISION_HINT": "f32"}
     request = (
         openvino.Core().compile_model(model, "CPU", ONE_THREAD | settings).create_infer_request()
     )
