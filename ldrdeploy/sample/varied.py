@@ -76,7 +76,7 @@ def _put_neighbours(desk: Desk, corners: np.ndarray) -> None:
 
 def _put_document(desk: Desk, sheet: np.ndarray, corners: np.ndarray, is_card: bool) -> None:
     rng, size, centre = desk.rng, paint.size_of(sheet), corners.mean(0)
-    if not is_card and rng.random() < 0.18:
+    if not is_card and rng.random() < 0.22:
         paper = np.median(sheet[::16, ::16], (0, 1)) if sheet.mean() > 170 else np.full(3, 230)
         for _ in range(between(rng, 1, 5)):
             turned = (corners - centre) @ paint.rotation(rng.normal(0, 0.07))
