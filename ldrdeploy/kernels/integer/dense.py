@@ -11,7 +11,7 @@ from ldrdeploy.kernels.integer.split import SplitCells
 from ldrdeploy.kernels.integer.tiles import PairTile, Term, Tile
 from ldrdeploy.kernels.integer.tiling import MOST_UNROLLED_TERMS, Problem, choose_tiles
 from ldrdeploy.kernels.integer.weights import Weights
-from ldrdeploy.kernels.layout import CELL
+from ldrdeploy.kernels.layout import CELL, round_up
 from ldrdeploy.kernels.tir import Index, Value
 
 _CACHE_LINE = 64
@@ -27,8 +27,8 @@ class Dense:
         self.kernel, self.shape = weights.kernel, weights.node.shape
         self.terms = source.rows * source.columns * source.depth
         problem = Problem(self.shape.channels, self.shape.width, self.terms)
-        self.panel = choose_tiles(self.kernel.architecture.leader, problem)[0].tile.channels
-        self.panel += -self.panel % self.kernel.architecture.leader.lanes
+        leader = self.kernel.architecture.leader
+        self.panel = round_up(choose_tiles(leader, problem)[0].tile.channels, leader.lanes)
         self.streams = weights.integer.weight.size > _STREAMED_BYTES and not source.by_row
         problem = problem._replace(split=isinstance(source, SplitCells))
         self.bands = choose_tiles(self.kernel.isa, problem, self.panel)
