@@ -2,7 +2,7 @@
 
     python -m benchmarks.arm [WIDTH | sample | MODEL.onnx]...
 
-It needs qemu-user and LLVM 17 or later. The output is Markdown. No figure in it is a phone's latency.
+It needs qemu-user and LLVM 17 or later. It prints Markdown. No figure is a phone's latency.
 """
 
 import re
