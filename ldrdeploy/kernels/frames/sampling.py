@@ -14,10 +14,8 @@ It stores a whole half vector, of which the next chunk overwrites all but `advan
 
 from typing import Any
 
-from tvm import tirx
-
 from ldrdeploy.kernels.frames.picking import Picker
-from ldrdeploy.kernels.tir import Builder, Index, Pointer, Value
+from ldrdeploy.kernels.tir import Builder, Index, Value
 
 _CACHE_LINE = 64
 
@@ -46,17 +44,8 @@ def sample(builder: Builder, picker: Picker, rows_first: bool) -> Any:
         (line + Index.of(number.value(builder) * advance.value(builder))).store(
             result.cast("uint8")
         )
+        # Processors foresee the rest of a row, but not the jump to the next one that is needed.
         for row in next_rows:
             for offset in range(0, picker.window_bytes, _CACHE_LINE):
-                _prefetch(row + start + offset)
+                (row + start + offset).prefetch(level=1)
     return builder.function()
-
-
-def _prefetch(pointer: Pointer) -> None:
-    """Processors foresee the rest of a row, but not the jump to the next one that is needed."""
-    byte = tirx.BufferLoad(pointer.buffer, [pointer.offset.value(pointer.builder).expression])
-    reading, keep, data = (tirx.const(flag, "int32") for flag in (0, 3, 1))
-    call = tirx.call_llvm_intrin(
-        "void", "llvm.prefetch", tirx.address_of(byte), reading, keep, data
-    )
-    pointer.builder.emit(tirx.Evaluate(call))

@@ -61,10 +61,8 @@ def _stages(kernel: Kernel, step: Step, nodes: Sequence[Node], held: Sequence[in
             start = kernel.allocate(min(rows, height) * layout.row_bytes)
             kernel.tensors[node.name] = Tensor(start, layout, rows if rows < height else 0)
         weights = Weights(kernel, node)
-        pools = kinds.is_global_mean(step.result)
-        sink = (sinks.Bytes if node.quantization else sinks.Mean if pools else sinks.Floats)(
-            weights, step
-        )
+        real = sinks.Mean if kinds.is_global_mean(step.result) else sinks.Floats
+        sink = (sinks.Bytes if node.quantization else real)(weights, step)
         if kinds.is_depthwise(kernel.graph, node):
             stages.append(depthwise.Depthwise(weights, Cells(kernel, node, weights.conv), sink))
         else:

@@ -62,13 +62,10 @@ class Dense:
     def _sweep(self, tile: Tile, channel: Index, start: Index, stop: Index) -> None:
         """The same channels in all the rows, so that their weights stay close at hand."""
         builder = self.kernel.builder
-        repeats = max(
-            1, tile.isa.costs.dots_a_turn // (self.terms * tile.pixels * len(tile.vectors))
-        )
+        dots = self.terms * tile.pixels * len(tile.vectors)
+        stride = tile.pixels * max(1, tile.isa.costs.dots_a_turn // dots)
         for y in builder.loop(start, stop):
-            for x, span in builder.spans(
-                self.shape.width, repeats * tile.pixels, self.source.regular
-            ):
+            for x, span in builder.spans(self.shape.width, stride, self.source.regular):
                 for offset in range(0, span, tile.pixels):
                     part = replace(tile, pixels=min(tile.pixels, span - offset))
                     corner = Point(channel, y, x + offset)
@@ -113,11 +110,10 @@ class Dense:
         size = self.terms * tile.channels * CELL
         turns = self.terms // tile.isa.costs.terms_a_turn
         lines = -(-size // (_CACHE_LINE * turns * self.shape.height))
-        ahead = (
-            self.weights.panels(self.source, self.panel) + corner.channel * self.terms * CELL + size
-        )
+        panels = self.weights.panels(self.source, self.panel)
+        ahead = panels + corner.channel * self.terms * CELL + size
         for line in range(lines):
-            (ahead + ((corner.y * turns + turn) * lines + line) * _CACHE_LINE).prefetch()
+            (ahead + ((corner.y * turns + turn) * lines + line) * _CACHE_LINE).prefetch(level=2)
 
     def _weights(self, tile: Tile, channel: Index, term: Index) -> Callable[[int, int], Value]:
         if isinstance(tile, PairTile):

@@ -127,11 +127,11 @@ class Pointer:
         self.builder.emit(tirx.BufferStore(self.buffer, data, [self._span(value.bytes)]))
         self.builder.memory_version += 1
 
-    def prefetch(self) -> None:
-        """Start fetching this address, which need not be valid, into the second-level cache."""
+    def prefetch(self, level: int) -> None:
+        """Start fetching this address, which need not be valid, into that level of cache."""
         address = tirx.address_of(tirx.BufferLoad(self.buffer, [self._span(1)]))
-        read, second_level, data = (literal(number, "int32") for number in (0, 2, 1))
-        call = tirx.call_llvm_intrin("void", "llvm.prefetch", address, read, second_level, data)
+        read, locality, data = (literal(number, "int32") for number in (0, 4 - level, 1))
+        call = tirx.call_llvm_intrin("void", "llvm.prefetch", address, read, locality, data)
         self.builder.emit(tirx.Evaluate(call))
 
     def anchored(self) -> Pointer:

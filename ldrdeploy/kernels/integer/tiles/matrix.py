@@ -15,7 +15,7 @@ class MatrixTile(Tile):
 
     @property
     def registers(self) -> int:
-        return self._pairs * (2 * self.quads + 1) + 6
+        return self._pairs * (2 * self.quads + 1) + 8
 
     def cycles(self, terms: int, weights_stay: bool) -> float:
         costs, sums = self.isa.costs, 2 * self._pairs * self.quads
