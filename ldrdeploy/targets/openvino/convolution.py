@@ -28,16 +28,17 @@ def integer_conv(graph: Graph, node: Node, stored: Sequence[Value]) -> Value:
     residual = stored_as(graph[node.inputs[1]]) if len(stored) > 1 else None
     if output and residual:
         # Counted in the residual's steps, the sum takes the residual's levels as they are.
-        sums = _sums(graph, node, stored[0], residual.scale, -residual.zero_point.astype(int), 1)
-        form = Quantization(output.scale / residual.scale, output.zero_point)
-        sums = _fusable(sums, reach=256 * (1 + form.scale.max()))
-        return levels.quantize(opset.add(sums, stored[1]), form)
+        step = output.scale.astype(np.float64) / residual.scale
+        offset = output.zero_point * step - residual.zero_point
+        sums = _sums(graph, node, stored[0], residual.scale, offset, 1)
+        total = opset.add(_fusable(sums, reach=256 * (1 + step.max())), stored[1])
+        return levels.to_levels(total, high=255 * step)
 
     pixels = _pixels_at_once(graph, node, node.op)
     if output:
         sums = _sums(graph, node, stored[0], output.scale, output.zero_point, pixels)
         return levels.regrouped(levels.to_levels(sums), channels)
-    sums = _sums(graph, node, stored[0], np.ones(channels), np.zeros(channels, int), pixels)
+    sums = _sums(graph, node, stored[0], np.ones(channels), np.zeros(channels), pixels)
     if residual:
         sums = opset.add(sums, levels.dequantize(stored[1], residual))
     return levels.regrouped(operators.clip(sums, node.op.low, node.op.high), channels)
@@ -48,7 +49,7 @@ def _sums(
     node: Node,
     source: Value,
     unit: NDArray[np.floating],
-    offset: NDArray[np.integer],
+    offset: NDArray[np.number],
     pixels: int,
 ) -> Value:
     """(convolution + bias) / unit + offset."""

@@ -21,7 +21,7 @@ Current releases obey the first attribute, earlier ones the second, and each ski
 
 _DIRECT_KERNELS = {"name": "primitives_priority", "value": "cpu:jit_avx512_1x1,cpu:jit_avx512"}
 """On thin layers these beat the default, which is built for large matrices. Other CPUs skip it."""
-_THIN_CHANNELS = 64
+_THIN_CHANNELS = 96
 
 INTEGER_LAYERS = ["ldrdeploy", "integer_layers"]
 """Where a model's runtime information says how many INT8 convolutions its graph had."""
