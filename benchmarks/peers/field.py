@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.timing import OURS, Contender, Times, median, ratio, table
 
 _WRONG = 0.5
-"""A relative error that rounding does not explain."""
+"""From this relative error on, outputs hardly follow the input."""
 
 
 @dataclass
