@@ -18,7 +18,8 @@ from ldrdeploy.quantize.plan import Plan, conv_of
 from ldrdeploy.quantize.statistics import Floats, Range
 
 _LANES = 16
-_EXTRA_WORK = 0.045
+_EXTRA_WORK = 0.025
+"""As estimated below. The lanes go to small tensors, where they take nearly twice that in time."""
 _LEAST_RETURN = 2.0
 """A vector is bought only if it removes this many times as much of the harm as it adds of work."""
 _COPY_POWER = 1.6
