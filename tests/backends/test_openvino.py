@@ -127,10 +127,7 @@ import sys, numpy
 from ldrdeploy.targets.openvino.runtime import openvino
 frames = numpy.load(sys.argv[1])
 for folder in sys.argv[2:]:
-    # Such a CPU has no bf16, but the variable hides that from the kernels only.
-    model = openvino.Core().compile_model(
-        f"{folder}/model.xml", "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
-    )
+    model = openvino.Core().compile_model(f"{folder}/model.xml", "CPU")
     numpy.save(f"{folder}/results", [model(frame[None])[0][0] for frame in frames])
 """
 
@@ -150,7 +147,7 @@ def test_cpus_without_vnni_give_the_same_results(localizer, segmenter, instructi
     frames = np.concatenate([graphs.frames(localizer), graphs.frames(localizer, 2) | 0xF0])
     np.save(tmp_path / "frames", frames)
     command = [sys.executable, "-c", WITHOUT_VNNI, "frames.npy", *cases]
-    limit = {"ONEDNN_MAX_CPU_ISA": instructions}
+    limit = {"ONEDNN_MAX_CPU_ISA": instructions, "OV_CPU_MAX_ISA": instructions}
     subprocess.run(command, cwd=tmp_path, env=os.environ | limit, check=True)
 
     def error(name):
