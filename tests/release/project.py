@@ -70,3 +70,7 @@ def run_json(line, status=0):
 def contents(folder):
     files = (path for path in folder.rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def artifacts(folder):
+    return {name: data for name, data in contents(folder).items() if "/" in name}

@@ -1,12 +1,15 @@
 """The tool as a process of its own."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
 
-from tests.release.project import contents
+import pytest
+
+from tests.release.project import artifacts, contents, copy_project
 
 RELEASE = ["release", "model.onnx", "--data", "labels.csv", "--calibration", "calibration"]
 
@@ -35,28 +38,36 @@ def test_help_imports_nothing_heavy():
     assert not {"numpy", "pydantic", "rich"} & set(imported.split())
 
 
-def test_nothing_sends_telemetry(project):
-    (home := project / "home").mkdir()
-    (project / "guard").mkdir()
+@pytest.fixture(scope="module")
+def afresh(tmp_path_factory):
+    """The project, released again by another process with no cache, a new home and the guard."""
+    project = copy_project(tmp_path_factory, tmp_path_factory.mktemp("afresh"))
+    for name in ("home", "guard"):
+        (project / name).mkdir()
     (project / "guard/sitecustomize.py").write_text(GUARD)
     attempts = project / "attempts.txt"
-    # Intel's telemetry is silent under CI=true, so nothing of this environment is passed on.
-    environment = {"HOME": home, "PATH": os.environ["PATH"], "ATTEMPTS": attempts}
-    environment["PYTHONPATH"] = project / "guard"
+    # CI=true silences Intel's telemetry, and importing ldrdeploy has set its switches here.
+    # What picks BLAS kernels is passed on, since other kernels calibrate like another machine.
+    kept = {name: os.environ[name] for name in os.environ if re.match("PATH$|OPENBLAS_", name)}
+    own = {"HOME": project / "home", "PYTHONPATH": project / "guard", "ATTEMPTS": attempts}
+    environment = kept | own
     python("-c", "import socket; socket.getaddrinfo('localhost', 1)", env=environment)
     assert "localhost" in attempts.read_text()
     attempts.unlink()
-
-    targets = ["--target", "ios", "--target", "openvino", "--no-cache"]
-    finished = python(
-        "-c", "import tvm, ldrdeploy.cli as cli; cli.main()", *RELEASE, *targets, env=environment
-    )
+    words = [*RELEASE, "--no-cache", "--out", "some where/else"]
+    finished = python("-m", "ldrdeploy", *words, env=environment, cwd=project)
     assert finished.returncode == 0, finished.stderr
-    assert not attempts.exists()
-    # OpenVINO and ONNX Runtime keep an identifier here when they report.
-    assert not [
-        name for name in contents(home) if "intel" in name.lower() or "onnx" in name.lower()
-    ]
+    return project
+
+
+def test_nothing_sends_telemetry(afresh):
+    assert not (afresh / "attempts.txt").exists()
+    # OpenVINO and ONNX Runtime keep an identifier in the home folder when they report.
+    assert not re.search("intel|onnx", " ".join(contents(afresh / "home")), re.IGNORECASE)
+
+
+def test_the_same_inputs_give_the_same_bytes(afresh):
+    assert artifacts(afresh / "some where/else") == artifacts(afresh / "release")
 
 
 def test_a_cancelled_job_leaves_the_earlier_release_and_nothing_else(project):

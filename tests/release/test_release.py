@@ -15,7 +15,7 @@ from ldrdeploy import quantize
 from ldrdeploy.devices import qemu
 from ldrdeploy.pipeline import evaluation
 from ldrdeploy.targets import TARGET_NAMES, get_target
-from tests.release.project import HEADER, contents, run, run_json, write_model
+from tests.release.project import HEADER, artifacts, contents, run, run_json, write_model
 
 RELEASE = "release model.onnx --data labels.csv --calibration calibration"
 QUICK = f"{RELEASE} --target openvino"
@@ -31,10 +31,6 @@ def drop_a_frame(project, line):
     """Other frames, so that scores are not taken from the cache, or left there for other tests."""
     lines = (project / "labels.csv").read_text().splitlines(keepends=True)
     (project / "labels.csv").write_text("".join(lines[:line] + lines[line + 1 :]))
-
-
-def artifacts(folder):
-    return {name: data for name, data in contents(folder).items() if "/" in name}
 
 
 def test_the_release_has_the_public_layout_and_no_path_or_photo(project, tmp_path_factory):
@@ -74,10 +70,10 @@ def test_an_unchanged_rerun_builds_nothing_but_times_again(project, monkeypatch)
     )
 
 
-def test_the_stages_one_at_a_time_and_uncached_give_the_same_bytes(project):
+def test_the_stages_one_at_a_time_give_the_same_bytes(project):
     run("optimize model.onnx")
-    run("calibrate optimized --calibration calibration --no-cache")
-    run("compile calibrated --no-cache --out elsewhere/compiled")
+    run("calibrate optimized --calibration calibration")
+    run("compile calibrated --out elsewhere/compiled")
     assert artifacts(project / "elsewhere/compiled") == artifacts(project / "release")
     assert (project / "elsewhere/compiled/UNGATED.txt").exists()
     assert "gates nothing" in run("verify calibrated", 1).stdout
