@@ -58,7 +58,11 @@ class Draft:
 def check_destination(out: Path | str) -> Path:
     """`out` without links, once it is known that a release may be written there."""
     place = Path(out).resolve()
-    if obstacle := _obstacle(place, passed=True):
+    if not place.parent.is_dir():
+        return place
+    with _locked(place.parent):  # Another run may be moving its release into this place.
+        obstacle = _obstacle(place, passed=True)
+    if obstacle:
         raise InputError(f"--out {out} {obstacle}; name a new or empty folder.")
     return place
 
