@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ldrdeploy.kernels.isa import ARCHITECTURES
-from ldrdeploy.kernels.tir import Builder
+from ldrdeploy.kernels.tir import Builder, Index, Value
 from ldrdeploy.native import toolchain
 from ldrdeploy.native.abi import PAGE_BYTES
 from ldrdeploy.native.loader import HOST_MACHINE, MappedLibrary
@@ -23,10 +23,14 @@ def peak_loop(instruction_set: str, folder: Path) -> tuple[Callable[[], None], i
     (isa,) = (isa for isa in architecture.instruction_sets if isa.name == instruction_set)
     chains, builder = isa.registers * 3 // 4, Builder(architecture.index_type)
     data = builder.pointer_parameter("data", writable=True)
-    slots = [data + number * isa.vector_bytes for number in range(chains + 2)]
-    product = slots.pop().load("int8", isa.vector_bytes), slots.pop().load("int8", isa.vector_bytes)
-    sums = [slot.load("int32", isa.lanes) for slot in slots]
-    sums = builder.fold(_TURNS, sums, lambda _, sums: [isa.dot([s], [product])[0] for s in sums])
+    slots = [data + number * isa.vector_bytes for number in range(chains + 1)]
+    weights = slots.pop().load("int8", isa.vector_bytes)
+
+    def turn(_: Index, sums: list[Value]) -> list[Value]:
+        """Each sum is its own activations, so that no product can be moved out of the loop."""
+        return [isa.dot([total], [(total.view("int8"), weights)])[0] for total in sums]
+
+    sums = builder.fold(_TURNS, [slot.load("int32", isa.lanes) for slot in slots], turn)
     for slot, total in zip(slots, sums, strict=True):
         slot.store(total)
 
@@ -36,7 +40,7 @@ def peak_loop(instruction_set: str, folder: Path) -> tuple[Callable[[], None], i
         "-shared", "-z", pages, compile_llvm(source, architecture), "-o", folder / "peak"
     )
     function = MappedLibrary(folder / "peak").function("peak", None, ctypes.c_void_p)
-    memory = np.random.default_rng(0).integers(0, 256, (chains + 2) * isa.vector_bytes, np.uint8)
+    memory = np.random.default_rng(0).integers(0, 256, (chains + 1) * isa.vector_bytes, np.uint8)
     return partial(
         function, memory.ctypes.data_as(ctypes.c_void_p)
     ), _TURNS * chains * isa.vector_bytes

@@ -11,13 +11,14 @@ class Neon(InstructionSet):
     """Two int8 products fit int16, as weights stay within +-127; they are then added in pairs.
 
     A running sum is two registers, which hold two halves each of lanes 0, 1 and of lanes 2, 3.
+    The bias is added last, so that the first products need no register copied for them.
     """
 
     name: ClassVar[str] = "neon"
     features: ClassVar[tuple[str, ...]] = ("+neon",)
     vector_bytes = 16
     registers: ClassVar[int] = 32
-    costs: ClassVar[Costs] = Costs(dot=3, weight=2, pixel=1, chains=4)
+    costs: ClassVar[Costs] = Costs(dot=3, weight=2, pixel=1, chains=4, terms_a_turn=4)
     flip = 0x80
     products_at_once: ClassVar[int] = 2
 
@@ -34,18 +35,20 @@ class Neon(InstructionSet):
         return shuffle([(address + -4 * lane).load("int32", 4)], [lane] * 4).view("int8")
 
     def begin(self, bias: Value) -> list[Value]:
-        return [shuffle([bias, bias.like(0)], [lane, 4, lane + 1, 4]) for lane in (0, 2)]
+        return [bias.like(0), bias.like(0), bias]
 
     def dot(self, running: list[Value], products: Sequence[Product]) -> list[Value]:
+        *halves, bias = running
         for first in range(0, len(products), 2):
-            running = [
+            halves = [
                 half + self._half_products(products[first : first + 2], 8 * number)
-                for number, half in enumerate(running)
+                for number, half in enumerate(halves)
             ]
-        return running
+        return [*halves, bias]
 
     def total(self, running: list[Value]) -> Value:
-        return shuffle(running, range(0, 8, 2)) + shuffle(running, range(1, 8, 2))
+        *halves, bias = running
+        return self._add_neighbours(halves) + bias
 
     def narrow32(self, first: Value, second: Value, shift: int) -> Value:
         return self._narrow("int16", first >> shift, second >> shift)
@@ -55,6 +58,9 @@ class Neon(InstructionSet):
 
     def scale16(self, values: Value, multipliers: Value) -> Value:
         return values.builder.intrinsic(self.multiply_high, "int16", 8, values, multipliers)
+
+    def _add_neighbours(self, halves: list[Value]) -> Value:
+        return halves[0].builder.intrinsic("aarch64.neon.addp", "int32", 4, *halves)
 
     def _narrow(self, dtype: str, *halves: Value) -> Value:
         call = halves[0].builder.intrinsic
@@ -74,6 +80,11 @@ class Armv7(Neon):
     add_pairs = "arm.neon.vpaddls"
     saturate = "arm.neon.vqmovns"
     multiply_high = "arm.neon.vqrdmulh"
+
+    def _add_neighbours(self, halves: list[Value]) -> Value:
+        call = halves[0].builder.intrinsic
+        pairs = ((half.part(0, 2), half.part(2, 2)) for half in halves)
+        return concatenate([call("arm.neon.vpadd", "int32", 2, *pair) for pair in pairs])
 
 
 class Dotprod(Neon):
