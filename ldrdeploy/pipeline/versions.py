@@ -10,7 +10,7 @@ import ldrdeploy
 from ldrdeploy.resources import TARGET_SOURCES
 
 _LIBRARIES = (
-    *("apache-tvm", "coremltools", "numpy", "onnx", "onnx-ir", "onnxruntime", "onnxsim"),
+    *("apache-tvm", "coremltools", "numpy", "onnx", "onnxruntime", "onnxsim"),
     *("opencv-python-headless", "openvino", "pi-heif", "pillow", "scipy", "shapely", "ziglang"),
 )
 
