@@ -17,7 +17,6 @@ from ldrdeploy.cli import options
 from ldrdeploy.gates.accuracy import gate_artifact
 from ldrdeploy.gates.limits import Limits
 from ldrdeploy.importer import ModelOptions
-from ldrdeploy.importer.passes.merging import multiply_adds
 
 _SUMMARY = (
     *("model", "ours, µs", "fastest peer", "its µs", "times ours"),
@@ -95,7 +94,7 @@ def _profile(library: Library, rounds: int) -> str:
     times = [(one - call).clip(0.01) for one in times]
     rows = []
     for number, (step, taken) in enumerate(zip(steps, times, strict=True)):
-        count, share = sum(map(multiply_adds, step.nodes)), np.median(taken / sum(times))
+        count, share = sum(node.multiply_adds for node in step.nodes), np.median(taken / sum(times))
         of_peak = library.share_of_peak(count, taken, peak) if count else ""
         rows.append([number, describe(step), f"{np.median(taken):.1f}", f"{share:.1%}", of_peak])
     return table(("step", "layers", "µs", "share of time", "share of peak"), rows)

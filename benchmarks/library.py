@@ -11,7 +11,6 @@ from benchmarks.peak import peak_loop
 from benchmarks.timing import Times
 from benchmarks.workload import Workload
 from ldrdeploy.graph import ops
-from ldrdeploy.importer.passes.merging import multiply_adds
 from ldrdeploy.kernels.isa import ARCHITECTURES
 from ldrdeploy.kernels.plan.steps import Step
 from ldrdeploy.native.library import link_library
@@ -36,7 +35,7 @@ class Library:
         else:
             raise click.UsageError(f"This CPU lacks the instruction set {forced}.")
         self.peak, self._peak_multiply_adds = peak_loop(isa.name, work.folder)
-        self.multiply_adds = sum(map(multiply_adds, work.graph.nodes))
+        self.multiply_adds = sum(node.multiply_adds for node in work.graph.nodes)
         self._team = LibraryRunner(self.path, threads=2)
         self._image = np.ascontiguousarray(work.calibration[0]).ctypes.data_as(c_void_p)
 

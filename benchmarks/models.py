@@ -14,18 +14,8 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
+from calibration.mobilenet import STAGES, rounded
 from ldrdeploy.graph import Shape, ops, reference
-
-STAGES = (
-    (1, 16, 1, 1),
-    (6, 24, 2, 2),
-    (6, 32, 3, 2),
-    (6, 64, 4, 2),
-    (6, 96, 3, 1),
-    (6, 160, 3, 2),
-    (6, 320, 1, 1),
-)
-"""MobileNetV2's expansion, channels, repeats and first stride."""
 
 _CORNERS = np.array([0.2, 0.2, 0.2, 0.8, 0.8, 0.8, 0.8, 0.2])
 _PROBE_SIDE = 96
@@ -47,11 +37,11 @@ def ldrnet(
     With 4 `points` it has no border head. Fewer `stages` and `features` make a tiny model.
     """
     network = _Network(seed)
-    tensor = network.conv("image", _rounded(32 * width), kernel=3, stride=2)
+    tensor = network.conv("image", rounded(32 * width), kernel=3, stride=2)
     for expansion, channels, repeats, stride in stages:
         for step in [stride] + [1] * (repeats - 1):
-            tensor = network.block(tensor, expansion, _rounded(channels * width), step)
-    tensor = network.conv(tensor, _rounded(features * max(1, width)))
+            tensor = network.block(tensor, expansion, rounded(channels * width), step)
+    tensor = network.conv(tensor, rounded(features * max(1, width)))
     outputs = network.heads(tensor, points, classes, fused)
 
     columns, rows = (size, size) if isinstance(size, int) else size
@@ -160,12 +150,6 @@ def _divide_edges(corner_rows: NDArray[np.floating], points: int) -> NDArray[np.
     corners = corner_rows.reshape(4, 2, -1)
     edges = np.linspace(corners, np.roll(corners, -1, axis=0), points // 4 + 1, axis=1)
     return edges[:, 1:-1].reshape(2 * (points - 4), -1)
-
-
-def _rounded(channels: float) -> int:
-    """MobileNet's rule: the nearest multiple of 8 that loses at most a tenth."""
-    nearest = max(8, int(channels + 4) // 8 * 8)
-    return nearest + 8 if nearest < 0.9 * channels else nearest
 
 
 if __name__ == "__main__":

@@ -9,19 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from calibration.loss import divide_edges
+from calibration.mobilenet import STAGES, rounded
 
 IMAGENET_MODEL = "timm/mobilenetv2_100.ra_in1k"
 
-_STAGES = (
-    (1, 16, 1, 1),
-    (6, 24, 2, 2),
-    (6, 32, 3, 2),
-    (6, 64, 4, 2),
-    (6, 96, 3, 1),
-    (6, 160, 3, 2),
-    (6, 320, 1, 1),
-)
-"""Expansion, channels, repeats and first stride."""
 _FUSED_STAGES = (0, 1, 2, 4)
 """The last stage at each resolution but the smallest, which the final map stands for."""
 
@@ -41,19 +32,19 @@ class LDRNet(nn.Module):
     def __init__(self, design: Design) -> None:
         super().__init__()
         self.design = design
-        channels = _rounded(32 * design.width)
+        channels = rounded(32 * design.width)
         self.stem = _convolution(3, channels, kernel=3, stride=2)
         self.stages = nn.ModuleList()
-        for expansion, outputs, repeats, stride in _STAGES:
+        for expansion, outputs, repeats, stride in STAGES:
             stage = nn.Sequential()
             for step in [stride] + [1] * (repeats - 1):
-                stage.append(_Block(channels, _rounded(outputs * design.width), expansion, step))
-                channels = _rounded(outputs * design.width)
+                stage.append(_Block(channels, rounded(outputs * design.width), expansion, step))
+                channels = rounded(outputs * design.width)
             self.stages.append(stage)
-        features = _rounded(1280 * max(1, design.width))
+        features = rounded(1280 * max(1, design.width))
         self.last = _convolution(channels, features)
-        fused = [_STAGES[stage][1] for stage in _FUSED_STAGES if design.fusion]
-        self.fusion = nn.ModuleList(_Stretch(_rounded(n * design.width), features) for n in fused)
+        fused = [STAGES[stage][1] for stage in _FUSED_STAGES if design.fusion]
+        self.fusion = nn.ModuleList(_Stretch(rounded(n * design.width), features) for n in fused)
 
         square = torch.tensor([[0.3, 0.3], [0.3, 0.7], [0.7, 0.7], [0.7, 0.3]])
         starts = {
@@ -79,7 +70,7 @@ class LDRNet(nn.Module):
     def start_from_imagenet(self, weights: Path) -> None:
         """Copy the leading channels of every layer of `IMAGENET_MODEL`, which has width 1."""
         names = ["conv_stem", "bn1"]
-        for stage, (expansion, _, repeats, _) in enumerate(_STAGES):
+        for stage, (expansion, _, repeats, _) in enumerate(STAGES):
             kinds = ("conv_pw", "conv_dw", "conv_pwl") if expansion > 1 else ("conv_dw", "conv_pw")
             for block in range(repeats):
                 for number, kind in enumerate(kinds, 1):
@@ -143,9 +134,3 @@ def _head(features: int, start: Tensor) -> nn.Linear:
 
 def _pooled(features: Tensor) -> Tensor:
     return features.float().mean((2, 3))
-
-
-def _rounded(channels: float) -> int:
-    """MobileNet's rule: the nearest multiple of 8 that loses at most a tenth."""
-    nearest = max(8, int(channels + 4) // 8 * 8)
-    return nearest + 8 if nearest < 0.9 * channels else nearest

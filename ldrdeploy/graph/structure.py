@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy.graph.ops import Op
+from ldrdeploy.graph.ops import Conv, Op
 
 
 class Shape(NamedTuple):
@@ -38,6 +38,12 @@ class Node:
     inputs: tuple[str, ...]
     shape: Shape
     quantization: Quantization | None = None
+
+    @property
+    def multiply_adds(self) -> int:
+        """Those of a convolution; other operators count as 0."""
+        weights = self.op.weight.size if isinstance(self.op, Conv) else 0
+        return weights * self.shape.height * self.shape.width
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +77,11 @@ class Graph:
         """The one node that needs `name`; None if there are several, or it is an output."""
         readers = self.readers(name)
         return readers[0] if len(readers) == 1 and name not in self.outputs.values() else None
+
+    def is_integer(self, node: Node) -> bool:
+        """Whether `node` is a convolution that is computed in integers."""
+        has_integers = isinstance(node.op, Conv) and node.op.integer is not None
+        return has_integers and self[node.inputs[0]].quantization is not None
 
     def replacing(self, nodes: Iterable[Node]) -> "Graph":
         """This graph with `nodes` in the places of their namesakes."""

@@ -11,7 +11,6 @@ from ldrdeploy.importer import heads, passes, probing, pruning
 from ldrdeploy.importer.adapting import adapt, corner_columns, normalized
 from ldrdeploy.importer.draft import kind_of
 from ldrdeploy.importer.options import ModelOptions
-from ldrdeploy.importer.passes.merging import multiply_adds
 from ldrdeploy.importer.reading import count_weights, read_model
 from ldrdeploy.importer.source import opset_of, prepare
 from ldrdeploy.importer.summary import Summary
@@ -92,7 +91,7 @@ def _import(path: Path, options: ModelOptions) -> ImportedModel:
         parameters_before=stored_parameters,
         pruned_parameters=max(unpruned - _parameters(network.nodes), 0),
         parameters=_parameters(graph.nodes),
-        multiply_adds=sum(map(multiply_adds, graph.nodes)),
+        multiply_adds=sum(node.multiply_adds for node in graph.nodes),
         largest_difference=difference,
         notes=notes + kept.notes,
     )

@@ -8,7 +8,7 @@ from ldrdeploy.kernels.floats.evaluator import write_float_step
 from ldrdeploy.kernels.integer.chain import write_integer_step
 from ldrdeploy.kernels.isa import Architecture, InstructionSet
 from ldrdeploy.kernels.kernel import Kernel
-from ldrdeploy.kernels.plan import kinds, plan_arena, plan_steps, spell_out_softmax
+from ldrdeploy.kernels.plan import plan_arena, plan_steps, spell_out_softmax
 from ldrdeploy.kernels.tables import Tables
 
 
@@ -29,7 +29,7 @@ class Program:
         for step, tables in zip(self.steps, self.tables, strict=True):
             places = {name: self.arena.places[name] for name in (*step.reads, step.result.name)}
             kernel = Kernel(self.graph, places, tables, self.architecture, isa)
-            if any(kinds.is_integer(self.graph, node) for node in step.nodes):
+            if any(self.graph.is_integer(node) for node in step.nodes):
                 write_integer_step(kernel, step)
             else:
                 write_float_step(kernel, step)

@@ -11,7 +11,7 @@ from ldrdeploy.errors import InputError
 from ldrdeploy.graph import Graph
 from ldrdeploy.quantize.calibration import Calibration
 from ldrdeploy.quantize.constraints import Constraints
-from ldrdeploy.quantize.plan import make_plan, multiply_adds
+from ldrdeploy.quantize.plan import make_plan
 from ldrdeploy.quantize.scoring import Answer, Scorer
 from ldrdeploy.quantize.sources import ErrorSources
 
@@ -113,7 +113,7 @@ def _describe(
     graph: Graph, raised: Sequence[str], sources: ErrorSources
 ) -> tuple[RaisedLayer, ...]:
     left = np.array([sources.total(graph, raised[:count]) for count in range(len(raised) + 1)])
-    work = {name: multiply_adds(graph[name]) for name in make_plan(graph).layers}
+    work = {name: graph[name].multiply_adds for name in make_plan(graph).layers}
     return tuple(
         RaisedLayer(name, float(removed / (left[0] or 1)), work[name] / sum(work.values()))
         for name, removed in zip(raised, -np.diff(left), strict=True)

@@ -70,10 +70,6 @@ def conv_of(node: Node) -> ops.Conv:
     return node.op
 
 
-def multiply_adds(node: Node) -> int:
-    return conv_of(node).weight.size * node.shape.height * node.shape.width
-
-
 def _can_be_integer(graph: Graph, node: Node) -> bool:
     """Dense layers are not: they take next to no time, and their errors are not averaged out."""
     return (

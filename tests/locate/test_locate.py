@@ -8,7 +8,8 @@ from click.testing import CliRunner
 from PIL import Image
 
 import ldrdeploy
-from benchmarks.models import STAGES, ldrnet
+from benchmarks.models import ldrnet
+from calibration.mobilenet import STAGES
 from ldrdeploy import geometry
 from ldrdeploy.cli import main
 from ldrdeploy.data import load_dataset

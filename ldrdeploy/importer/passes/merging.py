@@ -78,9 +78,9 @@ def _merging_saves_work(draft: Draft, middle: Node) -> bool:
     if draft.is_output(middle) or not all(_can_merge(middle, reader) for reader in readers):
         return False
     assert isinstance(middle.op, ops.Conv)
-    reading = sum(map(multiply_adds, readers))
+    reading = sum(node.multiply_adds for node in readers)
     merged = reading * middle.op.weight[0].size / middle.shape.channels
-    return merged <= reading + multiply_adds(middle)
+    return merged <= reading + middle.multiply_adds
 
 
 def collapse_dense_sums(draft: Draft, node: Node) -> Node | None:
@@ -139,11 +139,6 @@ def split_off_broadcast(draft: Draft, node: Node) -> Node | None:
             ]
             return draft.add(ops.Binary("add"), terms, node.shape)
     return None
-
-
-def multiply_adds(node: Node) -> int:
-    weights = node.op.weight.size if isinstance(node.op, ops.Conv) else 0
-    return weights * node.shape.height * node.shape.width
 
 
 def _linear_pointwise(node: Node) -> ops.Conv | None:

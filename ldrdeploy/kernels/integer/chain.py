@@ -32,7 +32,7 @@ _BYTES_A_CYCLE = 32
 
 def write_integer_step(kernel: Kernel, step: Step) -> None:
     graph, builder = kernel.graph, kernel.builder
-    nodes = [node for node in step.nodes if kinds.is_integer(graph, node)]
+    nodes = [node for node in step.nodes if graph.is_integer(node)]
     band = _choose_band(kernel, nodes)
     stages = _stages(kernel, step, nodes, _rows_held(nodes, band))
     last = stages[-1]

@@ -5,14 +5,14 @@ Splitting bytes into even and odd int16 lanes once for each row spares every til
 
 from ldrdeploy.graph import Node, ops
 from ldrdeploy.kernels.integer.sources import Cells
-from ldrdeploy.kernels.isa.x86 import split_activations
+from ldrdeploy.kernels.isa.x86 import SPLIT_BYTES, split_activations
 from ldrdeploy.kernels.kernel import Kernel
 from ldrdeploy.kernels.layout import CELL
 from ldrdeploy.kernels.tir import Index, Pointer
 
 
 class SplitCells(Cells):
-    """Each word's even bytes, and 32 bytes further on its odd ones."""
+    """Each word's even bytes, and `SPLIT_BYTES` further on its odd ones."""
 
     by_row = True
 
@@ -21,10 +21,10 @@ class SplitCells(Cells):
         self.copy = kernel.allocate(2 * self.tensor.layout.row_bytes)
 
     def fetch(self, y: Index) -> None:
-        for offset in self.kernel.builder.loop(0, self.tensor.layout.row_bytes, 32):
-            cells = (self.tensor.row(y) + offset).load("uint8", 32)
+        for offset in self.kernel.builder.loop(0, self.tensor.layout.row_bytes, SPLIT_BYTES):
+            cells = (self.tensor.row(y) + offset).load("uint8", SPLIT_BYTES)
             for number, half in enumerate(split_activations(cells)):
-                (self.copy + offset * 2 + 32 * number).store(half)
+                (self.copy + offset * 2 + SPLIT_BYTES * number).store(half)
 
     def word(self, y: Index, x: Index, row: Index, column: int, depth: Index) -> Pointer:
         cell = self.tensor.layout.column(x - x % CELL) + depth // 2 * 2 * CELL * CELL

@@ -14,6 +14,9 @@ _INTRINSICS = {
     "vpdpbusd": ("avx512.vpdpbusd.128", "avx512.vpdpbusd.256", "avx512.vpdpbusd.512"),
 }
 
+SPLIT_BYTES = 32
+"""Activations that are stored split lie in runs of this size: even lanes, then odd lanes."""
+
 
 def _call(instruction: str, dtype: str, lanes: int, *operands: Value) -> Value:
     name = _INTRINSICS[instruction][operands[0].bytes // 32]

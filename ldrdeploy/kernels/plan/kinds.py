@@ -7,15 +7,9 @@ from ldrdeploy.graph import Graph, Node, ops, reference
 _COPYING = (ops.Concat, ops.DepthToSpace, ops.Reshape, ops.Slice, ops.Transpose)
 
 
-def is_integer(graph: Graph, node: Node) -> bool:
-    """A convolution that is computed in integers."""
-    has_integers = isinstance(node.op, ops.Conv) and node.op.integer is not None
-    return has_integers and graph[node.inputs[0]].quantization is not None
-
-
 def reads_image(graph: Graph, node: Node) -> bool:
     """An integer convolution that works on the caller's pixels."""
-    return is_integer(graph, node) and node.inputs[0] == graph.input.name
+    return graph.is_integer(node) and node.inputs[0] == graph.input.name
 
 
 def is_depthwise(graph: Graph, node: Node) -> bool:

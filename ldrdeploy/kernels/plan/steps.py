@@ -57,9 +57,9 @@ def plan_steps(graph: Graph) -> list[Step]:
 def _fuses(graph: Graph, node: Node, group: list[Node]) -> bool:
     """Whether `node` can run inside `group`, which holds its only reader."""
     (reader,) = graph.readers(node.name)
-    integers = [member for member in group if kinds.is_integer(graph, member)]
+    integers = [member for member in group if graph.is_integer(member)]
     if node.quantization:
-        if not (kinds.is_integer(graph, node) and reader in integers):
+        if not (graph.is_integer(node) and reader in integers):
             return False
         if node.name in reader.inputs[1:] or isinstance(group[-1].op, ops.Reduce):
             return False
@@ -70,7 +70,7 @@ def _fuses(graph: Graph, node: Node, group: list[Node]) -> bool:
     if kinds.is_elementwise(node) and isinstance(reader.op, ops.Reduce):
         return True
     path = _path(graph, node, group[-1])
-    if kinds.is_integer(graph, node):
+    if graph.is_integer(node):
         if integers:
             return False
         pools = kinds.is_global_mean(path[-1]) and not path[-1].quantization

@@ -28,7 +28,7 @@ def lower(graph: Graph) -> openvino.Model:
         results.append(operators.reshape(values[name], (1, *reference.public_shape(graph, public))))
         results[-1].output(0).set_names({public})
     model = openvino.Model(results, [image], "localizer")
-    model.set_rt_info(sum(_is_integer(graph, node) for node in graph.nodes), ir.INTEGER_LAYERS)
+    model.set_rt_info(sum(graph.is_integer(node) for node in graph.nodes), ir.INTEGER_LAYERS)
     # The names that OpenVINO makes up count every node that this process has ever made.
     for number, layer in enumerate(model.get_ordered_ops()[1:]):
         if layer.friendly_name == layer.name:
@@ -46,7 +46,7 @@ def _lower_node(graph: Graph, node: Node, stored: list[Value]) -> Value:
     """A node's levels if it is quantized, and otherwise its real value."""
     if isinstance(node.op, ops.Constant):
         return operators.floats(reference.evaluate(graph, node, [])[None])
-    if _is_integer(graph, node):
+    if graph.is_integer(node):
         return integer_conv(graph, node, stored)
     if isinstance(node.op, ops.Concat) and node.quantization:
         parts = zip(node.inputs, stored, _shares(graph, node, node.op.axis), strict=True)
@@ -63,11 +63,6 @@ def _lower_node(graph: Graph, node: Node, stored: list[Value]) -> Value:
         real[0] = levels.less(stored[0], forms[0].zero_point)
     result = operators.compute(op, real, node.shape)
     return levels.quantize(result, node.quantization) if node.quantization else result
-
-
-def _is_integer(graph: Graph, node: Node) -> bool:
-    integer = isinstance(node.op, ops.Conv) and node.op.integer
-    return bool(integer and graph[node.inputs[0]].quantization)
 
 
 def _shares(graph: Graph, concat: Node, axis: int) -> list[Quantization]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ldrdeploy.kernels.integer.sums import Sums
 from ldrdeploy.kernels.integer.tiles.contract import Term, Tile
-from ldrdeploy.kernels.isa.x86 import add_split_product
+from ldrdeploy.kernels.isa.x86 import SPLIT_BYTES, add_split_product
 from ldrdeploy.kernels.layout import CELL
 from ldrdeploy.kernels.tir import Pointer, Value
 
@@ -65,7 +65,7 @@ class SplitTile(PixelTile):
         for term in terms:
             weights = [term.weights(*vector) for vector in self.vectors]
             for pixel, word in enumerate(term.words):
-                halves = [self.isa.word(word), self.isa.word(word + 32)]
+                halves = [self.isa.word(word), self.isa.word(word + SPLIT_BYTES)]
                 for at, factors in enumerate(weights, pixel * len(weights)):
                     sums[at] = add_split_product(sums[at], halves, factors)
         return sums
