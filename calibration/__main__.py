@@ -13,15 +13,14 @@ try:
 except ModuleNotFoundError as error:
     raise SystemExit(f"Training needs {error.name}: pip install '.[train]'") from error
 
-from calibration import pool
 from calibration.export import export
 from calibration.network import IMAGENET_MODEL, Design, LDRNet
 from calibration.training import Plan, train
+from calibration.views import Views, labelled
 from ldrdeploy.data import load_dataset
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 _EXISTING = click.Path(exists=True, path_type=Path)
-_GPU = torch.cuda.is_available()
 
 
 @click.command(context_settings={"show_default": True})
@@ -32,9 +31,8 @@ _GPU = torch.cuda.is_available()
 @click.option("--points", default=100, type=click.IntRange(4), help="Corners and edge points.")
 @click.option("--size", default=(224, 224), type=(click.IntRange(32),) * 2, help="Width, height.")
 @click.option("--minutes", default=20.0, type=_POSITIVE, help="How long to train.")
-@click.option("--batch", default=256 if _GPU else 32, type=click.IntRange(2))
+@click.option("--batch", default=256 if torch.cuda.is_available() else 48, type=click.IntRange(2))
 @click.option("--rate", default=1.0, type=_POSITIVE, help="A factor on the learning rates.")
-@click.option("--pool", "capacity", default=8000, type=click.IntRange(1), help="Scenes in memory.")
 @click.option("--seed", default=0, type=click.IntRange(0))
 @click.option(
     "--start",
@@ -51,7 +49,6 @@ def main(
     minutes: float,
     batch: int,
     rate: float,
-    capacity: int,
     seed: int,
     start: str,
 ) -> None:
@@ -59,25 +56,20 @@ def main(
     if points % 4:
         raise click.UsageError(f"--points {points} cannot be shared equally between four edges.")
     checkpoint = _checkpoint_beside(out)
-    dataset = load_dataset(data) if data else None
+    examples = labelled(load_dataset(data), size) if data else None
+    classes = 1 + max(kind for _, _, kind in examples) if examples else 2
     torch.manual_seed(seed)
-    network = LDRNet(Design(width, points, pool.class_count(dataset) if dataset else 2, fusion))
+    network = LDRNet(Design(width, points, classes, fusion))
     _initialise(network, start)
 
     def report(line: str) -> None:
         click.echo(line)
         torch.save(network.state_dict(), checkpoint)
 
-    device = torch.device("cuda" if _GPU else "cpu")
-    source = (
-        pool.labelled(dataset, size, device)
-        if dataset
-        else pool.generated(capacity, size, device, seed)
-    )
-    with source as frames:
-        train(network, frames, Plan(size, batch, minutes, rate), report)
+    plan = Plan(size, minutes, rate, fresh=start in ("imagenet", "random"))
+    train(network, Views(examples, batch, seed), plan, report)
     report(f"Writing {out}")
-    origin = "labelled frames" if dataset else "generated scenes"
+    origin = "labelled frames" if data else "generated scenes"
     export(network, size, out, f"LDRNet of width {width} on RGB / 255, trained on {origin}.")
 
 

@@ -1,70 +1,57 @@
-"""A new view of each stored frame, made on the training device: geometry, then colour and lens."""
+"""A new view of a stored frame: geometry, then colour and lens."""
 
-import torch
-from torch import Tensor
-from torch.nn import functional
+import cv2
+import numpy as np
+from numpy.random import Generator
 
-TURNED_SHARE = 0.18
+from ldrdeploy.geometry import Size
+from ldrdeploy.sample import paint
+
+TURNED_SHARE = 0.25
+_WHOLE = paint.outline((1, 1))
 
 
-def augment(frames: Tensor, corners: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
-    """From uint8 (B, H, W, 3) to RGB / 255 as (B, 3, height, width); corners are fractions.
+def augment(
+    rng: Generator, rgb: np.ndarray, corners: np.ndarray, size: Size
+) -> tuple[np.ndarray, np.ndarray]:
+    """A uint8 RGB view of `size`, and where `corners`, which are fractions, lie in it.
 
     Nothing is mirrored: mirrored print would teach the wrong corner order.
     """
-    images, corners = _reframe(frames.permute(0, 3, 1, 2) / 255, corners, size)
-    return _refocus(_recolour(images)).clamp(0, 1), corners
+    warp = _reframing(rng)
+    in_pixels = _to_pixels(size) @ warp @ np.linalg.inv(_to_pixels(paint.size_of(rgb)))
+    view = cv2.warpPerspective(rgb, in_pixels, size, borderMode=cv2.BORDER_REPLICATE)
+    return _refocus(rng, _recolour(rng, view)), cv2.perspectiveTransform(corners[None], warp)[0]
 
 
-def _reframe(images: Tensor, corners: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
-    """Zoom, shift, turn and ripple. Within, the frame spans -1 to 1."""
-    turned = _uniform(images, 0, 1, 1, 1) < TURNED_SHARE
-    angle = _uniform(images, 1, 4, 1, 1).floor() * turned * (torch.pi / 2)
-    angle = angle + _uniform(images, -0.05, 0.05, 1, 1)
-    zoom = 1 - 0.2 * _uniform(images, 0, 1, 1, 2) ** 2
-    shift = (1.02 - zoom) * _uniform(images, -1, 1, 1, 2)
-    wave, phase = _uniform(images, -4, 4, 1, 2), _uniform(images, 0, 2 * torch.pi, 1, 2)
-    height = 0.02 * _uniform(images, 0, 1, 1, 1) ** 3
-
-    def ripple(seen: Tensor) -> Tensor:
-        """Paper is never quite flat."""
-        return height * torch.sin(seen.flip(-1) * wave + phase)
-
-    across, down = ((2 * torch.arange(n, device=images.device) + 1) / n - 1 for n in size)
-    grid = torch.stack(torch.meshgrid(across, down, indexing="xy"), -1).flatten(0, 1)
-    source = _rotate(grid + ripple(grid), angle) * zoom + shift
-    images = functional.grid_sample(
-        images, source.unflatten(1, size[::-1]), padding_mode="border", align_corners=False
-    )
-    flat = _rotate((2 * corners - 1 - shift) / zoom, -angle)
-    return images, (flat - ripple(flat - ripple(flat)) + 1) / 2
+def _reframing(rng: Generator) -> np.ndarray:
+    """Zoom, shift, tilt and turn, as a homography between fractions."""
+    zoom = 1 - 0.2 * rng.random(2) ** 2
+    shift = (1.02 - zoom) * rng.uniform(-0.5, 0.5, 2)
+    seen = (_WHOLE - 0.5) * zoom + 0.5 + shift + rng.normal(0, 0.015, (4, 2))
+    turns = rng.integers(1, 4) * (rng.random() < TURNED_SHARE)
+    return cv2.getPerspectiveTransform(np.roll(seen, turns, 0).astype(np.float32), _WHOLE)
 
 
-def _recolour(images: Tensor) -> Tensor:
-    grey = images.mean(1, keepdim=True)
-    hue = _uniform(images, -0.3, 0.3, 1, 1, 1) * (images.roll(1, 1) - images.roll(-1, 1))
-    images = grey + (images - grey + hue) * _uniform(images, 0.3, 1.3, 1, 1, 1)
-    gain = _uniform(images, 0.8, 1.15, 1, 1, 1) * _uniform(images, 0.94, 1.06, 3, 1, 1)
-    light = _uniform(images, 0.93, 1.07, 1, 3, 3) * _uniform(images, 0.97, 1.03, 3, 3, 3)
-    light = functional.interpolate(light, images.shape[2:], mode="bilinear", align_corners=True)
-    haze = 0.25 * _uniform(images, 0, 1, 1, 1, 1) ** 4
-    images = (images * gain * light).clamp(1e-4, 1) ** _uniform(images, -0.35, 0.35, 1, 1, 1).exp()
-    return images + haze * (0.7 - images)
+def _to_pixels(size: Size) -> np.ndarray:
+    return np.array([[size[0], 0, -0.5], [0, size[1], -0.5], [0, 0, 1]])
 
 
-def _refocus(images: Tensor) -> Tensor:
+def _recolour(rng: Generator, rgb: np.ndarray) -> np.ndarray:
+    same, grey = np.eye(3), np.full((3, 3), 1 / 3)
+    hue = rng.uniform(-0.4, 0.4) * (np.roll(same, 1, 0) - np.roll(same, -1, 0))
+    gain = rng.uniform(0.8, 1.2) * rng.uniform(0.92, 1.08, (3, 1))
+    rgb = cv2.transform(rgb, gain * (grey + (same - grey + hue) * rng.uniform(0.3, 1.3)))
+    light = 128 * rng.uniform(0.92, 1.08, (3, 3, 1)) * rng.uniform(0.97, 1.03, (3, 3, 3))
+    rgb = cv2.multiply(rgb, cv2.resize(light.astype(np.uint8), paint.size_of(rgb)), scale=1 / 128)
+    tones = np.linspace(0, 1, 256) ** np.exp(rng.uniform(-0.4, 0.4))
+    haze = 0.25 * rng.random() ** 4
+    return cv2.LUT(rgb, (255 * (tones + haze * (0.7 - tones))).round().astype(np.uint8))
+
+
+def _refocus(rng: Generator, rgb: np.ndarray) -> np.ndarray:
     """Blur or sharpen, and add a sensor's noise."""
-    blurred = functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
-    images = images + _uniform(images, -0.9, 0.7, 1, 1, 1) * (blurred - images)
-    grain = torch.rand_like(images[:, :1]) + 0.5 * torch.rand_like(images) - 0.75
-    return images + 0.1 * _uniform(images, 0, 1, 1, 1, 1) ** 3 * grain
-
-
-def _rotate(points: Tensor, angle: Tensor) -> Tensor:
-    quarter = torch.stack([-points[..., 1], points[..., 0]], -1)
-    return points * angle.cos() + quarter * angle.sin()
-
-
-def _uniform(batch: Tensor, low: float, high: float, *shape: int) -> Tensor:
-    """Random numbers of `shape` for each member of `batch`."""
-    return low + (high - low) * torch.rand(len(batch), *shape, device=batch.device)
+    blur, noise = rng.uniform(-0.9, 0.6), 0.1 * rng.random() ** 3
+    rgb = cv2.addWeighted(rgb, 1 - blur, cv2.blur(rgb, (3, 3)), blur, 0)
+    grain = np.frombuffer(rng.bytes(rgb.size), np.uint8).reshape(rgb.shape)
+    return cv2.addWeighted(rgb, 1, grain, noise, -127.5 * noise)

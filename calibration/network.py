@@ -33,7 +33,7 @@ class LDRNet(nn.Module):
         super().__init__()
         self.design = design
         channels = rounded(32 * design.width)
-        self.stem = _convolution(3, channels, kernel=3, stride=2)
+        self.stem = _Convolution(3, channels, kernel=3, stride=2)
         self.stages = nn.ModuleList()
         for expansion, outputs, repeats, stride in STAGES:
             stage = nn.Sequential()
@@ -42,7 +42,7 @@ class LDRNet(nn.Module):
                 channels = rounded(outputs * design.width)
             self.stages.append(stage)
         features = rounded(1280 * max(1, design.width))
-        self.last = _convolution(channels, features)
+        self.last = _Convolution(channels, features)
         fused = [STAGES[stage][1] for stage in _FUSED_STAGES if design.fusion]
         self.fusion = nn.ModuleList(_Stretch(rounded(n * design.width), features) for n in fused)
 
@@ -57,14 +57,21 @@ class LDRNet(nn.Module):
         )
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        return self.answer(self.maps(image))
+
+    def maps(self, image: Tensor) -> list[Tensor]:
+        """The output of each stage."""
         maps = [self.stem(image)]
         for stage in self.stages:
             maps.append(stage(maps[-1]))
+        return maps[1:]
+
+    def answer(self, maps: list[Tensor]) -> tuple[Tensor, ...]:
         features = _pooled(self.last(maps[-1]))
         # Half precision would put corners on a grid of about a pixel.
-        with torch.autocast(image.device.type, enabled=False):
+        with torch.autocast(features.device.type, enabled=False):
             for stage, stretch in zip(_FUSED_STAGES, self.fusion, strict=False):
-                features = features + stretch(_pooled(maps[stage + 1]))
+                features = features + stretch(_pooled(maps[stage]))
             return tuple(head(features) for head in self.heads.values())
 
     def start_from_imagenet(self, weights: Path) -> None:
@@ -92,9 +99,9 @@ class _Block(nn.Sequential):
     def __init__(self, inputs: int, outputs: int, expansion: int, stride: int) -> None:
         wide = inputs * expansion
         super().__init__(
-            *([_convolution(inputs, wide)] if expansion > 1 else []),
-            _convolution(wide, wide, kernel=3, stride=stride, groups=wide),
-            _convolution(wide, outputs)[:-1],
+            *([_Convolution(inputs, wide)] if expansion > 1 else []),
+            _Convolution(wide, wide, kernel=3, stride=stride),
+            _Convolution(wide, outputs, clipped=False),
         )
         self.residual = stride == 1 and inputs == outputs
 
@@ -115,14 +122,38 @@ class _Stretch(nn.Module):
         return vector @ self.matrix
 
 
-def _convolution(
-    inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1
-) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False),
-        nn.BatchNorm2d(outputs, momentum=0.02),
-        nn.ReLU6(),
-    )
+class _Convolution(nn.Module):
+    """A convolution, batch norm and, if `clipped`, ReLU6."""
+
+    def __init__(
+        self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, clipped: bool = True
+    ) -> None:
+        super().__init__()
+        groups = inputs if kernel > 1 and inputs == outputs else 1
+        self.filters = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, 1, groups, False)
+        self.norm = nn.BatchNorm2d(outputs, momentum=0.02)
+        self.clipped = clipped
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.training:
+            features = self.norm(self._convolve(features, self.filters.weight, None))
+        else:  # Frozen statistics fold into the filters, which nearly halves a step on a CPU.
+            norm = self.norm
+            assert norm.running_mean is not None and norm.running_var is not None
+            gain = norm.weight * (norm.running_var + norm.eps).rsqrt()
+            weight = self.filters.weight * gain[:, None, None, None]
+            features = self._convolve(features, weight, norm.bias - gain * norm.running_mean)
+        return functional.hardtanh(features, 0, 6) if self.clipped else features
+
+    def _convolve(self, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        filters = self.filters
+        # In bfloat16, oneDNN's gradient of a strided depthwise filter is 15 times slower.
+        if filters.groups > 1 and filters.stride[0] > 1 and torch.is_autocast_enabled("cpu"):
+            with torch.autocast("cpu", enabled=False):
+                return self._convolve(features.float(), weight, bias).to(features.dtype)
+        return functional.conv2d(
+            features, weight, bias, filters.stride, filters.padding, groups=filters.groups
+        )
 
 
 def _head(features: int, start: Tensor) -> nn.Linear:

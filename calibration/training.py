@@ -1,110 +1,122 @@
 """The training loop. It runs for a given time, and fits its schedule to that."""
 
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader
 
-from calibration.augment import augment
 from calibration.loss import regression, total_loss
 from calibration.network import LDRNet
 from calibration.optimizer import Optimizer
-from calibration.pool import Batch, Pool
+from calibration.scaffold import Scaffold
+from calibration.views import Views
 
-_SETTLING = 0.93
+# Each schedule is shares of the time, and the values at those; between them it is linear.
+_RATE = ((0, 0.005, 0.2, 0.42, 1), (0.02, 1, 1, 0.5, 0))
+_STRICTNESS = ((0.55, 0.9), (1, 0.35))
+_SCAFFOLD = ((0.1, 0.7), (1, 0))
+_SCALES = {0: 4 / 7, 0.22: 5 / 7, 0.37: 1}
+"""From each share of the time on, views have this share of the input's sides, to be quicker."""
+_SETTLING = 0.42
 """From here on batch norm is frozen, as it is in the exported model. A batch's own statistics shift
 every corner a little, which would otherwise limit the precision."""
-_RATE = ((0, 0.02, _SETTLING, _SETTLING + 0.005, 1), (0.02, 1, 0.02, 0.02, 0))
-_STRICTNESS = ((0, 0.25, 0.7), (1, 1, 0.25))
-_REPORTS = 20
+_SMALLEST_PART = 12
+"""Of a batch. Batch norm takes its statistics from each part alone."""
+_REPORTS = 40
 
 
 @dataclass(frozen=True)
 class Plan:
     size: tuple[int, int]
-    batch: int
     minutes: float
     rate: float = 1
     """A factor on the learning rates."""
+    fresh: bool = True
+    """Whether the network is yet to learn what a document is. Only then do views start small."""
+
+    def size_at(self, done: float) -> list[int]:
+        """Small views are a multiple of the backbone's stride, as the usual inputs are."""
+        scale = max(scale for start, scale in _SCALES.items() if done >= start)
+        if scale == 1 or not self.fresh:
+            return list(self.size)
+        return [32 * max(1, round(side * scale / 32)) for side in self.size]
 
 
-def train(network: LDRNet, pool: Pool, plan: Plan, report: Callable[[str], None]) -> None:
-    """Train in place, calling `report` with a line of progress twenty times."""
-    trainer = _Trainer(network, pool, plan)
-    step = trainer.prepare(settling=False)
-    start, steps, reports, errors = time.monotonic(), 0, 0, []
-    while (done := (time.monotonic() - start) / (60 * plan.minutes)) < 1:
+def train(network: LDRNet, views: Views, plan: Plan, report: Callable[[str], None]) -> None:
+    """Train in place, calling `report` with a line of progress now and then."""
+    trainer = _Trainer(network)
+    views.size[:] = plan.size_at(0)
+    workers = max(1, (os.cpu_count() or 1) // 2)
+    start, seen, reports, measures = time.monotonic(), 0, 0, []
+    for batch in DataLoader(views, batch_size=None, num_workers=workers, prefetch_factor=4):
+        done = min(1, (time.monotonic() - start) / (60 * plan.minutes))
+        views.size[:] = plan.size_at(done)
         if done >= _SETTLING and network.training:
-            step = trainer.prepare(settling=True)
-        trainer.optimizer.set_rate(plan.rate * float(np.interp(done, *_RATE)))
-        trainer.strictness.fill_(float(np.interp(done, *_STRICTNESS)))
-        measures, steps = step(pool.draw(plan.batch)), steps + 1
-        if steps % 8 == 1:  # Reading a result waits for the device, which keeps the clock honest.
-            errors.append(measures.tolist())
-        if errors and done * _REPORTS >= reports + 0.95:
-            loss, error, upright = np.mean(errors, 0)
+            network.eval()
+        measures.append(trainer.learn(batch, done, plan.rate * float(np.interp(done, *_RATE))))
+        seen += views.batch
+        if done * _REPORTS >= reports + 1:
+            loss, error, in_order = torch.stack(measures).mean(0).tolist()
             report(
-                f"{done:4.0%}  {steps * plan.batch:,} views of {pool.added:,} frames  "
-                f"loss {loss:.4f}  corner error {error:.2%}  in order {upright:.1%}"
+                f"{done:4.0%}  {seen:,} views  "
+                f"loss {loss:.4f}  corner error {error:.2%}  in order {in_order:.1%}"
             )
-            reports, errors = reports + 1, []
-    network.eval()
+            reports, measures = int(done * _REPORTS), []
+        if done == 1:
+            return
 
 
 class _Trainer:
-    def __init__(self, network: LDRNet, pool: Pool, plan: Plan) -> None:
-        self.network, self.pool, self.plan = network, pool, plan
-        self.on_gpu = pool.device.type == "cuda"
-        network.to(pool.device, memory_format=torch.channels_last)
-        self.optimizer = Optimizer(network, pool.device)
-        self.strictness = torch.ones((), device=pool.device)
-        torch.backends.cudnn.benchmark = True
-        self.augment = torch.compile(augment, disable=not self.on_gpu)
+    """On a CPU each core takes a part of the batch: these layers are too small to share one."""
 
-    def prepare(self, settling: bool) -> Callable[[Batch], Tensor]:
-        """A function that learns from one batch, and returns what `_judge` measured."""
-        self.network.train(not settling)
-        # Compiling takes longer than it would save in the short time that settling has.
-        judge = torch.compile(self._judge, disable=settling or not self.on_gpu)
+    def __init__(self, network: LDRNet) -> None:
+        on_gpu = torch.cuda.is_available()
+        self._device = torch.device("cuda" if on_gpu else "cpu")
+        self._network = network.to(self._device, memory_format=torch.channels_last)
+        self._scaffold = Scaffold(network.design.width).to(self._device)
+        self._optimizer = Optimizer(network, self._scaffold)
+        # Where a CPU has to emulate bfloat16, it is slower than float32.
+        self._halved = on_gpu or torch.cpu._is_avx512_bf16_supported()
+        self._cores = 1 if on_gpu else os.cpu_count() or 1
+        self._pool = ThreadPoolExecutor(self._cores)
+        torch.set_num_threads(1)
 
-        def step(batch: Batch) -> Tensor:
-            frames, corners, classes = batch
-            self.network.zero_grad()
-            loss, measures = judge(*self.augment(frames, corners, self.plan.size), classes)
-            loss.backward()
-            self.optimizer.step()
-            return measures
+    def learn(self, batch: Sequence[Tensor], done: float, rate: float) -> Tensor:
+        """Take one step. Returns the paper's loss, the corner error and the share in order."""
+        parts = max(1, min(self._cores, len(batch[0]) // _SMALLEST_PART))
+        columns = (column.to(self._device).tensor_split(parts) for column in batch)
+        gradients, measures = zip(
+            *self._pool.map(partial(self._differentiate, done), *columns), strict=True
+        )
+        means = [sum(shares) / parts for shares in zip(*gradients, strict=True)]
+        self._optimizer.step(means, rate)
+        return torch.stack(measures).mean(0)
 
-        return _captured(step, self.pool.draw(self.plan.batch)) if self.on_gpu else step
+    def _differentiate(
+        self, done: float, rgb: Tensor, corners: Tensor, classes: Tensor
+    ) -> tuple[Sequence[Tensor], Tensor]:
+        with torch.autocast(self._device.type, torch.bfloat16, self._halved, cache_enabled=False):
+            maps = self._network.maps(rgb.permute(0, 3, 1, 2) / 255)
+            outputs = self._network.answer(maps)
+        loss = objective = total_loss(outputs, corners, classes, np.interp(done, *_STRICTNESS))
+        if weight := np.interp(done, *_SCAFFOLD):
+            objective = loss + weight * self._scaffold.loss(maps, corners, classes)
+        gradients = torch.autograd.grad(
+            objective, self._optimizer.parameters, materialize_grads=True
+        )
+        found = outputs[0].detach().unflatten(1, (4, 2))
+        return gradients, torch.stack([loss.detach(), *_quality(found, corners, classes > 0)])
 
-    def _judge(self, images: Tensor, corners: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
-        with torch.autocast(images.device.type, torch.bfloat16, self.on_gpu, cache_enabled=False):
-            outputs = self.network(images.contiguous(memory_format=torch.channels_last))
-        loss = total_loss(outputs, corners, classes, self.strictness)
-        found, share = outputs[0].detach().unflatten(1, (4, 2)), (classes > 0).float()
-        share = share / share.sum().clamp(min=1)
-        nearest, own = regression(found, corners, 0), regression(found, corners, 1)
-        upright = own <= nearest + 1e-6
-        return loss, torch.stack([loss.detach(), (nearest * share).sum(), (upright * share).sum()])
 
-
-def _captured(step: Callable[[Batch], Tensor], inputs: Batch) -> Callable[[Batch], Tensor]:
-    """`step` as one CUDA graph. Launching its thousand small kernels takes longer than they run."""
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    torch.cuda.synchronize()
-    with torch.cuda.stream(stream):
-        for _ in range(3):
-            step(inputs)
-    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-        result = step(inputs)
-
-    def replay(batch: Batch) -> Tensor:
-        for fixed, values in zip(inputs, batch, strict=True):
-            fixed.copy_(values)
-        graph.replay()
-        return result
-
-    return replay
+def _quality(found: Tensor, corners: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+    """The corner error in the nearest order, and the share of documents whose order that is."""
+    share = present / present.sum().clamp(min=1)
+    nearest, own = regression(found, corners, 0), regression(found, corners, 1)
+    return (nearest * share).sum(), ((own <= nearest + 1e-6) * share).sum()

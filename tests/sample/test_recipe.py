@@ -1,5 +1,5 @@
 # ruff: noqa: E402
-import time
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -8,19 +8,21 @@ torch = pytest.importorskip("torch", reason="the recipe needs PyTorch: pip insta
 
 from click.testing import CliRunner
 
-from calibration import loss, pool
+from calibration import loss, views
 from calibration.__main__ import main
 from calibration.augment import augment
 from calibration.export import export
 from calibration.network import Design, LDRNet
 from calibration.optimizer import Optimizer
+from calibration.scaffold import Scaffold, coverage
+from calibration.training import Plan
 from ldrdeploy.data import load_dataset
+from ldrdeploy.data.masks import draw_mask
 from ldrdeploy.errors import InputError
 from ldrdeploy.graph.export import FloatRunner
 from ldrdeploy.importer import import_model
 from ldrdeploy.sample import paint, write_sample
 
-CPU = torch.device("cpu")
 QUAD = torch.tensor([[[0.3, 0.2], [0.25, 0.8], [0.7, 0.75], [0.6, 0.25]]])
 
 
@@ -68,43 +70,65 @@ def test_a_lenient_regression_prefers_a_wrong_order_to_a_blend_of_two():
     assert 0 == right < wrong < blend
 
 
-def test_corners_follow_the_augmented_image():
-    frame = np.zeros((160, 160, 3), np.uint8)
-    paint.paste(frame, paint.canvas((50, 50), (255, 255, 255)), QUAD[0].numpy() * 160)
-    frames = torch.tensor(frame).expand(40, -1, -1, -1)
-    images, corners = augment(frames, QUAD.expand(40, -1, -1), (128, 96))
-    for image, quad in zip(images.mean(1).numpy(), corners.numpy(), strict=True):
-        labelled = np.zeros((96, 128, 3), np.uint8)
-        paint.paste(labelled, paint.canvas((50, 50), (255, 255, 255)), quad * (128, 96))
-        seen, inside = image > (image.min() + image.max()) / 2, labelled[..., 0] > 127
-        assert (seen & inside).sum() / (seen | inside).sum() > 0.95
+@pytest.mark.parametrize("seed", range(40))
+def test_corners_follow_the_augmented_image(seed):
+    frame = np.zeros((160, 200, 3), np.uint8)
+    sheet = paint.canvas((50, 50), (255, 255, 255))
+    sheet[:12, :12] = 255, 0, 0
+    paint.paste(frame, sheet, QUAD[0].numpy() * (200, 160))
+    view, corners = augment(np.random.default_rng(seed), frame, QUAD[0].numpy(), (128, 96))
+
+    red, inside = view[..., 0].astype(int), draw_mask(corners, (128, 96))
+    seen = red > np.median(red[~inside]) + 40
+    assert (seen & inside).sum() / (seen | inside).sum() > 0.92
+    x, y = ((0.88 * corners + 0.12 * corners[[2, 3, 0, 1]]) * (128, 96)).astype(int).T
+    assert view[y, x].sum(1).argmin() == 0
+
+
+def test_the_scaffold_knows_where_the_document_lies():
+    drawn = draw_mask(QUAD[0].numpy(), (56, 40))
+    assert np.count_nonzero((coverage(QUAD, 40, 56)[0] > 0.5).numpy() != drawn) <= 2
+
+
+def test_frozen_batch_norm_folds_into_the_filters():
+    layer, images = LDRNet(Design(width=0.1)).stem, torch.rand(4, 3, 16, 16)
+    for _ in range(5):
+        layer(images)
+    layer.eval()
+    expected = layer.norm(layer.filters(images)).clamp(0, 6)
+    torch.testing.assert_close(layer(images), expected)
+
+
+def test_only_a_fresh_network_starts_on_small_views():
+    sizes = [Plan((224, 224), 1).size_at(done) for done in (0, 0.3, 0.5)]
+    assert sizes == [[128, 128], [160, 160], [224, 224]]
+    assert Plan((224, 200), 1, fresh=False).size_at(0) == [224, 200]
 
 
 def test_the_optimizer_fits_a_batch():
-    network = LDRNet(Design(width=0.1, points=12))
-    optimizer = Optimizer(network, CPU)
-    optimizer.set_rate(0.3)
-    before = [parameter.clone() for parameter in network.parameters()]
+    network, scaffold = LDRNet(Design(width=0.1, points=12)), Scaffold(0.1)
+    optimizer = Optimizer(network.to(memory_format=torch.channels_last), scaffold)
+    before = [parameter.clone() for parameter in optimizer.parameters]
     images, corners = torch.rand(4, 3, 64, 64), QUAD + 0.2 * torch.randn(4, 1, 2)
-    losses = []
+    classes, losses = torch.tensor([1, 1, 1, 0]), []
     for _ in range(20):
-        network.zero_grad()
-        losses.append(loss.total_loss(network(images), corners, torch.tensor([1, 1, 1, 0])))
-        losses[-1].backward()
-        optimizer.step()
-    assert losses[-1] < 0.4 * losses[0]
-    assert not any(map(torch.equal, before, network.parameters()))
+        maps = network.maps(images)
+        losses.append(loss.total_loss(network.answer(maps), corners, classes))
+        objective = losses[-1] + scaffold.loss(maps, corners, classes)
+        optimizer.step(torch.autograd.grad(objective, optimizer.parameters), 0.3)
+    assert losses[-1] < 0.5 * losses[0]
+    assert not any(map(torch.equal, before, optimizer.parameters))
 
 
-def test_generated_scenes_keep_replacing_the_oldest():
-    with pool.generated(4, (70, 35), CPU, seed=0) as frames:
-        deadline = time.monotonic() + 60
-        while frames.added < 8 and time.monotonic() < deadline:
-            time.sleep(0.02)
-        images, corners, classes = frames.draw(6)
-    assert frames.added >= 8
-    assert images.shape == (6, 50, 100, 3)
-    assert corners[classes > 0].mean() == pytest.approx(0.5, abs=0.25)
+def test_views_are_seeded_and_follow_a_change_of_size():
+    source = views.Views(None, batch=3, seed=0)
+    source.size[:] = 70, 35
+    batches = iter(source)
+    rgb, corners, classes = next(batches)
+    assert (rgb.shape, corners.shape, classes.shape) == ((3, 35, 70, 3), (3, 4, 2), (3,))
+    np.testing.assert_array_equal(next(iter(source))[0], rgb)
+    source.size[:] = 32, 64
+    assert [batch[0].shape for batch in islice(batches, 2)] == [(3, 64, 32, 3)] * 2
 
 
 def test_a_fused_network_exports_what_the_importer_reads(tmp_path):
@@ -125,27 +149,12 @@ def test_a_fused_network_exports_what_the_importer_reads(tmp_path):
 
 def test_the_command_trains_on_labelled_frames(tmp_path):
     write_sample(tmp_path, 0, 6, "plain")
-    with pool.labelled(load_dataset(tmp_path / "labels.csv"), (64, 64), CPU) as frames:
-        assert frames.added == 6
-    flags = [
-        "--width",
-        "0.1",
-        "--points",
-        "4",
-        "--size",
-        "64",
-        "64",
-        "--minutes",
-        "0.03",
-        "--batch",
-        "4",
-        "--start",
-        "random",
-    ]
-    arguments = [str(tmp_path / "out.onnx"), "--data", str(tmp_path / "labels.csv"), *flags]
+    assert len(views.labelled(load_dataset(tmp_path / "labels.csv"), (64, 64))) == 6
+    flags = "--width 0.1 --points 4 --size 64 64 --minutes 0.03 --batch 4 --start random"
+    arguments = [str(tmp_path / "out.onnx"), "--data", str(tmp_path / "labels.csv"), *flags.split()]
     result = CliRunner().invoke(main, arguments, catch_exceptions=False)
 
-    assert "views of 6 frames" in result.output
+    assert "100%" in result.output
     assert import_model(tmp_path / "out.onnx").summary.input_size == (64, 64)
     for again, message in (
         (arguments, "out.onnx exists"),
