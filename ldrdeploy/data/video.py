@@ -13,6 +13,8 @@ from ldrdeploy.errors import DataError
 from ldrdeploy.geometry import Size
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".3gp", ".mpg"})
+_WHOLE, _SPARE_FRAMES = 0.9, 5
+"""A whole video can end a little early: its sound may go on, or its start may be trimmed."""
 
 
 def is_video(name: Path | str) -> bool:
@@ -39,10 +41,19 @@ class Video:
         return int(get(cv2.CAP_PROP_FRAME_WIDTH)), int(get(cv2.CAP_PROP_FRAME_HEIGHT))
 
     def frames(self, step: int = 1) -> Iterator[tuple[int, NDArray[np.uint8]]]:
-        """Every `step`th frame, with its position."""
+        """Every `step`th frame, with its position; and then an error, if the file is cut off."""
+        get, seconds = self._capture.get, 0.0
         while self._advance():
+            seconds = get(cv2.CAP_PROP_POS_MSEC) / 1000
             if (self.position - 1) % step == 0:
                 yield self.position - 1, self._pixels()
+        # Where the rate varies the count is an estimate, so the time has to fall short too.
+        stated = get(cv2.CAP_PROP_FRAME_COUNT)
+        if max(self.position, seconds * get(cv2.CAP_PROP_FPS)) + _SPARE_FRAMES < _WHOLE * stated:
+            raise DataError(
+                f"{self.path} is cut off, or damaged: it ends after {self.position} of the "
+                f"{stated:.0f} frames that it states."
+            )
 
     def read(self, position: int) -> NDArray[np.uint8]:
         """A frame that is not behind the last one read."""

@@ -116,6 +116,14 @@ def test_folders_and_videos_give_lines_overlays_and_crops(segmenter, tmp_path):
         assert red > 200 > 100 > green
 
 
+def test_a_cut_off_video_gives_its_frames_and_then_an_error(segmenter, tmp_path):
+    video(path := tmp_path / "clip.avi", [PAGE] * 40)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    (*frames, last), _ = locate(segmenter, path, status=2)
+    assert 5 < len(frames) < 25
+    assert f"ends after {len(frames)} of the 40 frames" in last["error"]
+
+
 def test_a_crop_is_upright_after_rotation(segmenter, tmp_path):
     marked = PAGE.copy()
     marked[:100, :150, 2] = 0
