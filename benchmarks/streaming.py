@@ -4,16 +4,14 @@ python -m benchmarks.streaming [--frames 25000] [--size 1920x1080] [--video]
 """
 
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import click
 import cv2
 import numpy as np
 
+from benchmarks.tool import measure
 from ldrdeploy.cli.values import Size
 from ldrdeploy.resources import SAMPLE_MODEL
 from ldrdeploy.sample import scene
@@ -49,22 +47,6 @@ def write_frames(folder: Path, count: int, size: tuple[int, int], video: bool) -
     (folder / "labels.csv").write_text("\n".join(rows))
 
 
-def measure(arguments: list[str], folder: Path) -> tuple[float, float, float]:
-    """A command's wall seconds, CPU seconds and peak megabytes, with an empty cache."""
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "ldrdeploy", *arguments],
-        cwd=folder,
-        env=os.environ | {"LDRDEPLOY_CACHE": str(folder / ".cache")},
-        stdout=subprocess.DEVNULL,
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise click.ClickException(f"ldrdeploy {arguments[0]} failed.")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak
-
-
 @click.command()
 @click.option("--frames", default=25_000)
 @click.option("--size", type=Size(), default="1920x1080")
@@ -74,7 +56,8 @@ def main(frames: int, size: tuple[int, int], video: bool) -> None:
         write_frames(Path(scratch), frames, size, video)
         peaks = []
         for command, *rest in (["evaluate", "--data", "labels.csv"], ["locate", "."]):
-            wall, cpu, peak = measure([command, str(SAMPLE_MODEL), *rest], Path(scratch))
+            arguments = ["-m", "ldrdeploy", command, SAMPLE_MODEL, *rest]
+            wall, cpu, peak, _ = measure(arguments, Path(scratch))
             peaks.append(peak)
             click.echo(
                 f"{command:8}  {wall:6.1f} s  {1000 * cpu / frames:6.2f} ms of CPU a frame  "

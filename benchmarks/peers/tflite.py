@@ -78,7 +78,7 @@ class _Writer:
             case ops.Binary(kind="add" | "sub" | "mul" | "div"):
                 options = getattr(schema, f"{op.kind.title()}OptionsT")()
                 return self.emit(op.kind.upper(), inputs, shape, options)
-            case ops.Unary() | ops.Binary() if op.kind not in ("identity", "erf"):
+            case ops.Unary() | ops.Binary() if op.kind != "erf":
                 return self.emit(_RENAMED.get(op.kind, op.kind.upper()), inputs, shape)
             case ops.Clip():
                 return self._clip(inputs[0], op.low, op.high)

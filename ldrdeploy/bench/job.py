@@ -14,6 +14,7 @@ from ldrdeploy.devices.channel import pause
 from ldrdeploy.devices.contract import Artifact, Device, GlitchError
 from ldrdeploy.devices.qemu import QemuDevice
 from ldrdeploy.errors import DeviceError
+from ldrdeploy.targets import LIBRARY_TARGETS
 from ldrdeploy.targets.contract import Outputs
 
 if TYPE_CHECKING:
@@ -78,9 +79,7 @@ class Job:
             return []
         choices = {
             "threads": 1 if artifact.target == "ios" else plan.threads,
-            "instruction_set": plan.instruction_set
-            if artifact.target in ("android", "linux")
-            else "",
+            "instruction_set": plan.instruction_set if artifact.target in LIBRARY_TARGETS else "",
         }
         # Core ML may move an app to any compute unit, so a gate checks the outputs of each.
         if plan.quick or (plan.command == "gate" and artifact.target != "ios"):

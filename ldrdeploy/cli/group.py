@@ -7,7 +7,6 @@ import sys
 import threading
 import traceback
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -26,7 +25,7 @@ class LazyGroup(click.Group):
     """Status 1 must mean a failed gate, so nothing else may end in Python's or Click's own 1."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in COMMANDS if find_spec(f"ldrdeploy.cli.{name}")]
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in self.list_commands(ctx):

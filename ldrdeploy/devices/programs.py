@@ -1,6 +1,5 @@
 """The programs that run artifacts on devices, and the files that they load."""
 
-import platform
 import tempfile
 import threading
 from functools import cache
@@ -8,10 +7,11 @@ from pathlib import Path
 
 from ldrdeploy.devices.contract import Artifact
 from ldrdeploy.native import toolchain
+from ldrdeploy.native.loader import HOST_MACHINE
 from ldrdeploy.resources import TARGET_SOURCES
+from ldrdeploy.targets import android, native
 
 WORKER = Path(__file__).with_name("worker.py")
-ANDROID_ABIS = {"aarch64": "arm64-v8a", "armv7": "armeabi-v7a", "x86_64": "x86_64"}
 TRIPLES = {
     "aarch64": "aarch64-unknown-linux-gnu",
     "armv7": "armv7a-unknown-linux-gnueabi",
@@ -24,8 +24,8 @@ _building = threading.Lock()
 
 def library_path(artifact: Artifact, abi: str) -> Path:
     """Where an `android` or `linux` artifact has its library for `abi`, if it has one."""
-    folder = ANDROID_ABIS.get(abi, abi) if artifact.target == "android" else abi
-    return artifact.folder / folder / f"lib{artifact.packaging.name.lower()}.so"
+    folder = android.ABIS.get(abi, abi) if artifact.target == "android" else abi
+    return native.library_path(artifact.folder, artifact.packaging, folder)
 
 
 def runner(abi: str) -> Path:
@@ -38,7 +38,7 @@ def instruction_counter(qemu_major: int) -> Path:
     """A plugin for the QEMU on this host."""
     version = 1 if qemu_major < 9 else 2 if qemu_major == 9 else 4
     flags = (f"-DPLUGIN_VERSION={version}", "-fvisibility=default")
-    return _build("instruction_counter", TRIPLES[platform.machine()], flags, ("-shared",))
+    return _build("instruction_counter", TRIPLES[HOST_MACHINE], flags, ("-shared",))
 
 
 def _build(name: str, triple: str, flags: tuple[str, ...], linking: tuple[str, ...]) -> Path:

@@ -66,6 +66,5 @@ def predict(
         fitted = masks.fit_mask(outputs["mask"]) if finite else None
         quad = geometry.stack([fitted])[0]
         return Prediction(quad, fitted is not None, [], finite, masks.mask_iou(truth, mask))
-    corners = outputs["corners"].reshape(4, 2).astype(float)
-    document = Document(corners, outputs.get("scores", ()), class_heads)  # type: ignore[arg-type]
-    return Prediction(corners, document.present, document.classes, finite, np.nan)
+    found = Document.of(outputs, class_heads)
+    return Prediction(found.corners, found.present, found.classes, finite, np.nan)

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from ldrdeploy.gates.verdict import Interval
+from ldrdeploy.targets.contract import Provenance
 
 FLOAT = "float"
 """The subject that every artifact is compared with."""
@@ -51,7 +52,7 @@ class Accuracy(BaseModel, frozen=True):
 
     subject: str
     """Such as "float", "android/int8" or "android/int8 on adb:SERIAL"."""
-    provenance: Literal["device", "host", "emulated", "simulated"]
+    provenance: Provenance
     engine: str
     metric: Literal["Jaccard", "mask IoU"]
     labelled: bool

@@ -45,12 +45,17 @@ def judge(merged: Sequence[Results], required: Sequence[str] = ()) -> Verdict:
         for name in required
         if name not in names
     ]
-    ran = {run.target for _, _, device in labelled for run in device.runs if run.timings}
+    return verdict + Verdict(checks=tuple(missing), caveats=untimed(merged))
+
+
+def untimed(merged: Sequence[Results]) -> tuple[str, ...]:
+    """A caveat for each target that no device timed."""
+    runs = (run for results in merged for device in results.devices for run in device.runs)
+    ran = {run.target for run in runs if run.timings}
     targets = dict.fromkeys(target for one in merged for target in one.release.artifacts)
-    untimed = [
+    return tuple(
         f"The latency of {one} was not measured on any device." for one in targets if one not in ran
-    ]
-    return verdict + Verdict(checks=tuple(missing), caveats=tuple(untimed))
+    )
 
 
 def label_devices(merged: Sequence[Results]) -> Iterator[tuple[str, Results, DeviceResults]]:

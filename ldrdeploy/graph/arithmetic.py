@@ -15,10 +15,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy.graph.ops import Conv
 from ldrdeploy.graph.structure import Graph, Node, Quantization
 
-MAX_SHIFT = 16
 MAX_INT16 = 2**15 - 1
 MIN_MULTIPLIER = 128
 """With a smaller one, `narrow` would saturate before the output does."""
@@ -58,16 +56,12 @@ def representable(
 
 def integer_terms(graph: Graph, node: Node) -> IntegerTerms:
     """Work out the constants of a convolution that has integer weights."""
-    conv = node.op
-    assert isinstance(conv, Conv) and conv.integer is not None
+    conv = node.conv
+    assert conv.integer is not None
     integer, step = conv.integer, conv.integer.step.astype(np.float64)
     source, *residuals = (stored_as(graph[name]) for name in node.inputs)
 
-    taps = integer.weight.sum(axis=(2, 3), dtype=np.int64)
-    zero_points = source.zero_point.reshape(conv.groups, 1, -1)
-    bias = (
-        integer.bias - (taps.reshape(conv.groups, -1, taps.shape[1]) * zero_points).sum(2).ravel()
-    )
+    bias = integer.bias - zero_point_sums(integer.weight, source)
 
     residual_weight = None
     for residual in residuals:
@@ -81,6 +75,13 @@ def integer_terms(graph: Graph, node: Node) -> IntegerTerms:
     centre = np.rint((node.quantization.zero_point - 128.0) * unit / multiplier).astype(np.int64)
     bias += centre + (1 << integer.shift) // 2
     return IntegerTerms(bias, residual_weight, multiplier.astype(np.int16), integer.shift)
+
+
+def zero_point_sums(weight: NDArray[np.int8], form: Quantization) -> NDArray[np.int64]:
+    """What each filter gives where its whole input is the zero point."""
+    zero_points = form.zero_point.reshape(-1, 1, weight.shape[1])
+    taps = weight.sum(axis=(2, 3), dtype=np.int64).reshape(len(zero_points), -1, weight.shape[1])
+    return (taps * zero_points).sum(axis=2).ravel()
 
 
 def requantize(sums: NDArray[np.int64], terms: IntegerTerms) -> NDArray[np.uint8]:

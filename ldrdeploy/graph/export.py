@@ -6,7 +6,7 @@ ONNX Runtime would fuse the pairs into integer operators that take one scale, an
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnx
@@ -19,6 +19,8 @@ from ldrdeploy.graph.structure import Graph, Node, Quantization
 
 if TYPE_CHECKING:
     import onnxruntime
+
+    from ldrdeploy.targets.contract import Provenance
 
 INPUT_NAME = "image"
 _OPSET = 17
@@ -67,19 +69,28 @@ def open_session(
     )
 
 
-class FloatRunner:
-    """Runs a float graph on this host. Several threads may call it at once."""
+class OnnxRunner:
+    """Runs a model that `to_onnx` wrote on this host."""
 
-    provenance: Literal["device", "host", "emulated", "simulated"] = "host"
+    provenance: "Provenance" = "host"
     engine = "ONNX Runtime"
+    reentrant = True
 
-    def __init__(self, graph: Graph) -> None:
-        self._names = list(graph.outputs)
-        self._session = open_session(to_onnx(graph))
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._names = [output.name for output in model.graph.output]
+        self._session = open_session(model)
 
     def __call__(self, rgb: NDArray[np.uint8]) -> dict[str, NDArray[np.float32]]:
-        batches = self._session.run(self._names, {INPUT_NAME: rgb[None]})
+        batches = self._session.run(self._names, {INPUT_NAME: self._batch(rgb)})
         return {name: batch[0] for name, batch in zip(self._names, batches, strict=True)}
+
+    def _batch(self, rgb: NDArray[np.uint8]) -> NDArray[Any]:
+        return rgb[None]
+
+
+class FloatRunner(OnnxRunner):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(to_onnx(graph))
 
 
 class _Writer:

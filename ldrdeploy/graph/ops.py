@@ -15,9 +15,7 @@ Axis = Literal[0, 1, 2]
 Pads = tuple[int, int, int, int]
 """Top, left, bottom, right."""
 
-UnaryKind = Literal[
-    "identity", "abs", "neg", "sqrt", "exp", "log", "erf", "tanh", "sigmoid", "silu", "hard_swish"
-]
+UnaryKind = Literal["abs", "sqrt", "exp", "log", "erf", "tanh", "sigmoid", "silu", "hard_swish"]
 BinaryKind = Literal["add", "sub", "mul", "div", "min", "max"]
 
 

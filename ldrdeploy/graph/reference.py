@@ -181,9 +181,7 @@ def _pad(tensor: Array, pads: ops.Pads, **filling: Any) -> Array:
 
 
 _UNARY: dict[ops.UnaryKind, Callable[[Array], Array]] = {
-    "identity": lambda x: x,
     "abs": np.abs,
-    "neg": np.negative,
     "sqrt": np.sqrt,
     "exp": np.exp,
     "log": np.log,

@@ -40,6 +40,12 @@ class Node:
     quantization: Quantization | None = None
 
     @property
+    def conv(self) -> Conv:
+        """The operator of a node that is known to be a convolution."""
+        assert isinstance(self.op, Conv), f"{self.name} is not a convolution"
+        return self.op
+
+    @property
     def multiply_adds(self) -> int:
         """Those of a convolution; other operators count as 0."""
         weights = self.op.weight.size if isinstance(self.op, Conv) else 0

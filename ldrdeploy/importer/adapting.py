@@ -3,11 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from ldrdeploy.geometry import CORNER_NAMES
 from ldrdeploy.graph import Graph, Shape
 from ldrdeploy.importer import passes
 from ldrdeploy.importer.channels import dense, select
 from ldrdeploy.importer.draft import Draft
-from ldrdeploy.importer.options import CORNER_ORDER, ModelOptions
+from ldrdeploy.importer.options import ModelOptions
 from ldrdeploy.importer.views import Array
 
 _LUMA = np.array([[0.299, 0.587, 0.114]])
@@ -36,7 +37,7 @@ def normalized(rgb: NDArray[np.uint8], channels: int, options: ModelOptions) -> 
 
 def corner_columns(options: ModelOptions) -> list[int]:
     """Where the model has each of the eight public values."""
-    return [2 * options.corner_order.index(name) + axis for name in CORNER_ORDER for axis in (0, 1)]
+    return [2 * options.corner_order.index(name) + axis for name in CORNER_NAMES for axis in (0, 1)]
 
 
 def _normalization(channels: int, options: ModelOptions) -> tuple[Array, Array]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, cast
 
 from ldrdeploy.errors import InputError
+from ldrdeploy.geometry import CORNER_NAMES
 
 Triple = tuple[float, float, float]
 Role = Literal["corners", "borders", "class", "mask", "skip"]
 
-CORNER_ORDER = ("tl", "bl", "br", "tr")
 NORMALIZATIONS: dict[str, tuple[Triple, Triple]] = {
     "unit": ((0.0, 0.0, 0.0), (255.0, 255.0, 255.0)),
     "symmetric": ((127.5, 127.5, 127.5), (127.5, 127.5, 127.5)),
@@ -40,7 +40,7 @@ class ModelOptions:
     """One value or three, in the model's channel order; either replaces `normalize`. They are
     fractions of 255, unless one of them is above 1."""
     bgr: bool = False
-    corner_order: tuple[str, ...] = CORNER_ORDER
+    corner_order: tuple[str, ...] = CORNER_NAMES
     """The order in which the model gives its corners."""
     size: tuple[int, int] | None = None
     """Width and height."""
@@ -59,7 +59,7 @@ class ModelOptions:
                 raise InputError(f"{flag} takes one number, or three: one for each channel.")
         if self.std and min(self.std) <= 0:
             raise InputError("--std must be above 0.")
-        if sorted(self.corner_order) != sorted(CORNER_ORDER):
+        if sorted(self.corner_order) != sorted(CORNER_NAMES):
             raise InputError("--corner-order must name tl, bl, br and tr, each once.")
         if self.size and min(self.size) < 1:
             raise InputError("--size needs a width and a height above 0, such as 224x224.")

@@ -4,8 +4,9 @@ The Java and Swift APIs define the same, and tests/vectors/documents.json holds 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -28,6 +29,12 @@ class Document:
     """The heads' widths."""
     mask: NDArray[np.float32] | None = None
     """A mask model's probabilities, at the model's size. The corners are fitted to them."""
+
+    @classmethod
+    def of(cls, outputs: Mapping[str, NDArray[Any]], class_heads: Sequence[int]) -> "Document":
+        """From a corner model's outputs as they are, so with its corners in fractions."""
+        scores = tuple(map(float, outputs.get("scores", ())))
+        return cls(outputs["corners"].reshape(4, 2).astype(float), scores, class_heads)
 
     @property
     def classes(self) -> list[int]:

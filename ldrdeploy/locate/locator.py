@@ -19,6 +19,7 @@ from ldrdeploy.data.resize import resize as resize_image
 from ldrdeploy.errors import InputError
 from ldrdeploy.geometry import Size
 from ldrdeploy.locate.document import Document
+from ldrdeploy.targets import LIBRARY_TARGETS
 
 if TYPE_CHECKING:
     from ldrdeploy.graph import Graph
@@ -26,8 +27,7 @@ if TYPE_CHECKING:
     from ldrdeploy.targets.contract import Runner
 
 ROTATIONS = (0, 90, 180, 270)
-_LIBRARIES = ("linux", "android")
-_FASTEST_FIRST = (*_LIBRARIES, "openvino", "ios")
+_FASTEST_FIRST = (*LIBRARY_TARGETS, "openvino", "ios")
 _KERNEL_SIDE = 32768
 
 AnyImage = NDArray[np.uint8] | Image.Image | os.PathLike[str] | str
@@ -42,13 +42,12 @@ class Locator:
         size: Size,
         class_heads: Sequence[int],
         resize: str = "bilinear",
-        reentrant: bool = False,
     ) -> None:
         self.runner = runner
         self.size = size
         self.class_heads = tuple(class_heads)
         self.resize = resize
-        self._running = nullcontext() if reentrant else threading.Lock()
+        self._running = nullcontext() if getattr(runner, "reentrant", False) else threading.Lock()
 
     def __call__(self, image: AnyImage, rotation: int = 0) -> Document:
         """Find the document in a file, a Pillow image, or a uint8 array of RGB, RGBA or grey.
@@ -115,18 +114,14 @@ def load(
         raise InputError(f"{path} holds no artifact for {' or '.join(wanted)}.")
     runner = release.runner(chosen, next(iter(manifest.targets[chosen])))
     model = manifest.model
-    return Locator(
-        runner, model.size, model.class_heads, manifest.resize, reentrant=chosen in _LIBRARIES
-    )
+    return Locator(runner, model.size, model.class_heads, manifest.resize)
 
 
 def _in_float(graph: "Graph", resize: str | None) -> Locator:
     from ldrdeploy.graph.export import FloatRunner
 
     _, height, width = graph.input.shape
-    return Locator(
-        FloatRunner(graph), (width, height), graph.class_heads, resize or "bilinear", reentrant=True
-    )
+    return Locator(FloatRunner(graph), (width, height), graph.class_heads, resize or "bilinear")
 
 
 def _pixels(image: AnyImage) -> NDArray[np.uint8]:

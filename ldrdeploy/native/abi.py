@@ -2,4 +2,5 @@
 
 ALIGNMENT = 64
 """Of the workspace, and of every tensor and table."""
+CACHE_LINE = 64
 PAGE_BYTES = 16384

@@ -5,7 +5,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-import jinja2
 import numpy as np
 
 from ldrdeploy.kernels.layout import round_up
@@ -14,6 +13,7 @@ from ldrdeploy.native import toolchain
 from ldrdeploy.native.abi import ALIGNMENT, PAGE_BYTES
 from ldrdeploy.native.model import CompiledModel
 from ldrdeploy.resources import TARGET_SOURCES
+from ldrdeploy.targets.templates import ENVIRONMENT
 
 System = Literal["android", "linux"]
 
@@ -70,20 +70,15 @@ def _render(template: str, model: CompiledModel, prefix: str) -> str:
     context: dict[str, Any] = {
         "prefix": prefix,
         "symbols": model.symbols,
+        "c_string": _c_string,
+        "float_only": not any(map(program.graph.is_integer, program.graph.nodes)),
         "steps": zip(program.steps, np.cumsum([0, *sizes]), strict=False),
         "image": program.graph.input.shape,
         "outputs": {key: program.arena.places[name] for key, name in program.graph.outputs.items()},
         "arena_bytes": program.arena.bytes,
         "scratch_bytes": round_up(program.scratch_bytes, ALIGNMENT) + OVERREACH,
     }
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(SOURCES),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters["c_string"] = _c_string
-    return environment.get_template(template).render(context)
+    return ENVIRONMENT.from_string((SOURCES / template).read_text("utf-8")).render(context)
 
 
 def _c_string(text: str) -> str:

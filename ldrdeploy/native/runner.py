@@ -20,6 +20,7 @@ class LibraryRunner:
     """A `Runner`. Each Python thread that calls it gets a workspace of its own."""
 
     provenance: Provenance = "host" if platform.system() == "Linux" else "simulated"
+    reentrant = True
 
     def __init__(self, path: Path, prefix: str = "ldrnet", threads: int = 1) -> None:
         self.library, self.prefix, self.threads = MappedLibrary(path), prefix, threads

@@ -1,5 +1,7 @@
 """Judging the float model itself, and naming the flags that mend wrong preprocessing."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -77,7 +79,9 @@ def _advice(model: ImportedModel, evaluation: Evaluation, start: LabelStart) -> 
         for name in NORMALIZATIONS
         for bgr in (stated.bgr, not stated.bgr)
     ]
-    trials = {one: _run(model.adapted(one), frames) for one in dict.fromkeys(candidates)}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        runs = {o: pool.submit(_run, model.adapted(o), frames) for o in dict.fromkeys(candidates)}
+    trials = {options: run.result() for options, run in runs.items()}
     scores = {options: _scores(truth, trial) for options, trial in trials.items()}
     best = max(scores, key=lambda options: scores[options].mean())
     gains = scores[best] - scores[stated]

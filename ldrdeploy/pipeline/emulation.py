@@ -12,6 +12,8 @@ from ldrdeploy.gates.verdict import Check, Status, Verdict
 from ldrdeploy.pipeline.cache import Cache
 from ldrdeploy.pipeline.evaluation import Evaluation, Subject
 from ldrdeploy.pipeline.inputs import spread
+from ldrdeploy.targets.contract import Packaging
+from ldrdeploy.targets.native import library_path
 
 _ARM64 = ("aarch64", ("cortex-a53", "cortex-a76", "max"))
 """A CPU for each set of kernels: NEON, dotprod and i8mm."""
@@ -25,9 +27,9 @@ _TOLERANCE = 1e-5
 
 
 def check_arm(
-    folder: Path, name: str, subject: Subject, evaluation: Evaluation, cache: Cache
+    folder: Path, packaging: Packaging, subject: Subject, evaluation: Evaluation, cache: Cache
 ) -> Verdict:
-    """`folder` is a target's, and `name` the packages'. A target without ARM code has no checks."""
+    """`folder` is a target's. A target without ARM code has no checks."""
     verdict = Verdict()
     for abi, (architecture, cpus) in _LIBRARIES.get(folder.name, {}).items():
         title = f"{subject.name} on {abi}"
@@ -35,8 +37,8 @@ def check_arm(
             caveat = f"{title} was not run, since QEMU (qemu-user) is not installed."
             verdict += Verdict(caveats=(caveat,))
             continue
-        library = folder / abi / f"lib{name.lower()}.so"
-        compare = partial(_compare, title, library, name, cpus, subject, evaluation)
+        library = library_path(folder, packaging, abi)
+        compare = partial(_compare, title, library, packaging.name, cpus, subject, evaluation)
         try:
             verdict += cache.value(
                 ("emulate", abi, subject.identity, evaluation.key), Verdict, compare

@@ -56,10 +56,8 @@ def _score_release(path: Path, settings: Settings) -> tuple[list[Accuracy], list
     notes = [*data.notes, *inputs.left_out(data, dataset, "the release's calibration")]
     if not dataset.labelled:
         notes.append("There are no labels, so the float model's own output served as truth.")
-    reference, cache = (
-        float_subject(release.checked(FLOAT_ONNX).parents[1]),
-        Cache(not settings.no_cache),
-    )
+    release.checked(FLOAT_ONNX)
+    reference, cache = float_subject(release.folder), Cache(not settings.no_cache)
     built = [target for target in settings.chosen_targets if release.files(target)]
     evaluation = Evaluation(dataset, manifest.model, manifest.resize, reference, cache)
     return evaluation.accuracy([reference, *release_subjects(release, built)]), notes

@@ -7,9 +7,11 @@ import os
 import platform
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import islice
+from functools import cached_property
+from itertools import cycle, islice
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ import numpy as np
 from ldrdeploy import progress
 from ldrdeploy.data import Dataset, Frame, frames
 from ldrdeploy.data.resize import resize
+from ldrdeploy.data.stream import read_ahead, worker_count
 from ldrdeploy.gates.predictions import Prediction, Predictions, predict
 from ldrdeploy.gates.records import Accuracy
 from ldrdeploy.gates.scoring import Scorer
@@ -26,7 +29,7 @@ from ldrdeploy.targets.contract import Provenance, Runner
 
 _KEPT_BYTES = 256 << 20
 """Resized frames that take no more than this are decoded once, and kept."""
-_CHUNK_PIXELS = 4 << 20
+_CHUNK_PIXELS = 1 << 20
 
 _Pair = tuple[Frame, Frame]
 """A frame at the model's size, and at its own where that is needed."""
@@ -102,16 +105,21 @@ class Evaluation:
         unlabelled_masks = self.model.kind == "mask" and not self.dataset.labelled
         stand_in = self.reference.load() if unlabelled_masks else None
 
-        def read(chunk: list[_Pair], subject: Subject, runner: Any) -> list[Prediction]:
-            return [
-                predict(
-                    frame,
-                    runner.run_frame(whole.rgb) if subject.camera else runner(frame.rgb),
-                    self.model.class_heads,
-                    stand_in(frame.rgb) if stand_in else None,
-                )
-                for frame, whole in chunk
-            ]
+        turns = [nullcontext() if runner.reentrant else Lock() for runner in runners]
+
+        def read(chunk: list[_Pair], number: int) -> list[Prediction]:
+            runner: Any = runners[number]
+            camera = subjects[number].camera
+            with turns[number]:
+                return [
+                    predict(
+                        frame,
+                        runner.run_frame(whole.rgb) if camera else runner(frame.rgb),
+                        self.model.class_heads,
+                        stand_in(frame.rgb) if stand_in else None,
+                    )
+                    for frame, whole in chunk
+                ]
 
         title = f"Scoring {subjects[0].name if len(subjects) == 1 else 'artifacts'}"
         camera = any(subject.camera for subject in subjects)
@@ -119,11 +127,11 @@ class Evaluation:
         sizes = [sample.size for sample in self.dataset] if camera else [self.model.size]
         count = max(1, _CHUNK_PIXELS // max(map(math.prod, sizes)))
         results: list[list[Prediction]] = [[] for _ in subjects]
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            while chunk := list(islice(stream, count)):
-                found = pool.map(partial(read, chunk), subjects, runners)
-                for so_far, new in zip(results, found, strict=True):
-                    so_far.extend(new)
+        chunks, workers = iter(lambda: list(islice(stream, count)), []), worker_count(sizes)
+        with ThreadPoolExecutor(workers) as pool:
+            jobs = (pool.submit(read, chunk, n) for chunk in chunks for n in range(len(subjects)))
+            for so_far, new in zip(cycle(results), read_ahead(jobs, workers + len(subjects))):
+                so_far.extend(new)
         return [
             Run(Predictions.of(predictions), runner.provenance, runner.engine)
             for predictions, runner in zip(results, runners, strict=True)

@@ -11,6 +11,7 @@ from ldrdeploy.bench.records import Results
 from ldrdeploy.devices import get_device
 from ldrdeploy.errors import InputError
 from ldrdeploy.gates.accuracy import gate_artifact
+from ldrdeploy.gates.results import untimed
 from ldrdeploy.gates.verdict import Status, Verdict
 from ldrdeploy.pipeline import baseline as baselines
 from ldrdeploy.pipeline import inputs, schedule, stages, subjects
@@ -50,7 +51,9 @@ def release(model: Path | str, out: Path | str = "release", **flags: Any) -> Rel
         reference = subjects.float_subject(draft.folder)
         evaluation = Evaluation(dataset, draft.manifest.model, settings.resize, reference, cache)
         quantizer = stages.Quantizer(draft, source.graph, calibration, cache)
-        with schedule.Build(draft, plan, quantizer, dataset, cache) as build:
+        # Two parts of one set are alike, though a clip's frames are far more like each other.
+        others = dataset if settings.calibration else None
+        with schedule.Build(draft, plan, quantizer, others, cache) as build:
             _gate(draft, build, source, evaluation, settings, cache)
             draft.note(*build.warnings.result())
         draft.record(targets=time_raised(draft, quantizer, build.variants(targets), cache))
@@ -101,7 +104,7 @@ def _gate(
             folder = draft.folder / name
             inspect = partial(find_faults, folder, packaging)
             faults = cache.value(("inspect", own[0].identity), list[str], inspect)
-            arm = check_arm(folder, packaging.name, own[0], evaluation, cache)
+            arm = check_arm(folder, packaging, own[0], evaluation, cache)
             verdicts[name] = gate_contents(name, faults) + arm
             progress.say(f"Built {name}.")
     names = [*settings.chosen_targets, subjects.ONNX]
@@ -135,11 +138,9 @@ def _measure(
 
 def _ungated(results: Results) -> Verdict:
     """Of a timing that nobody asked to gate, only the caveats."""
-    timed = {run.target for device in results.devices for run in device.runs if run.timings}
-    untimed = [target for target in results.release.artifacts if target not in timed]
     return Verdict(
         caveats=(
-            *(f"The latency of {target} was not measured on any device." for target in untimed),
+            *untimed([results]),
             *(check.message for check in results.verdict.problems),
             "Latency was not gated, which takes a --device.",
         )

@@ -22,10 +22,13 @@ Variants = dict[str, Variant]
 
 
 class Build(AbstractContextManager["Build"]):
-    """Quantizes and compiles `plan` in the background, from the moment that it is made."""
+    """Quantizes and compiles `plan` in the background, from the moment that it is made.
+
+    Its `warnings` say so if the calibration frames are unlike `others`.
+    """
 
     def __init__(
-        self, draft: Draft, plan: Plan, quantizer: Quantizer, evaluation: Dataset, cache: Cache
+        self, draft: Draft, plan: Plan, quantizer: Quantizer, others: Dataset | None, cache: Cache
     ) -> None:
         self._draft, self._plan = draft, plan
         self._pools = quantizing, compiling = ThreadPoolExecutor(1), ThreadPoolExecutor(len(plan))
@@ -38,7 +41,7 @@ class Build(AbstractContextManager["Build"]):
             compiling.submit(self._compile, compiler, target): target for target in plan
         }
         self._jobs[quantizing.submit(self._export)] = ONNX
-        self.warnings = quantizing.submit(quantizer.warnings, evaluation)
+        self.warnings = quantizing.submit(quantizer.warnings, others)
 
     def __exit__(self, *_: object) -> None:
         """After a failure, nothing waits for the steps that are left."""

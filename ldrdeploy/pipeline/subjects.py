@@ -4,20 +4,17 @@ from collections.abc import Container, Iterable
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import onnx
-from numpy.typing import NDArray
 
 from ldrdeploy.gates.records import FLOAT
-from ldrdeploy.graph.export import INPUT_NAME, open_session
+from ldrdeploy.graph.export import OnnxRunner
 from ldrdeploy.pipeline.evaluation import Subject
 from ldrdeploy.pipeline.folder import FLOAT_ONNX, INT8_ONNX, Release, file_record, list_files
-from ldrdeploy.targets import TARGET_NAMES, get_target
-from ldrdeploy.targets.contract import Outputs, Packaging, Provenance, Runner
+from ldrdeploy.targets import LIBRARY_TARGETS, TARGET_NAMES, get_target
+from ldrdeploy.targets.contract import Packaging, Runner
 
 ONNX = "onnx"
 """The folder of the INT8 ONNX file, which is scored like a target's."""
-_CAMERA_TARGETS = ("android", "linux")
 
 
 def float_subject(folder: Path) -> Subject:
@@ -42,7 +39,7 @@ def saved_subjects(
     return plain + [
         Subject(f"{one.name} camera", (*one.identity, "camera"), one.load, camera=True)
         for one in plain
-        if target in _CAMERA_TARGETS
+        if target in LIBRARY_TARGETS
     ]
 
 
@@ -56,17 +53,4 @@ def release_subjects(release: Release, targets: Container[str] = TARGET_NAMES) -
 
 
 def _onnx_subject(name: str, path: Path) -> Subject:
-    return Subject(name, (file_record(path).sha256,), partial(_SavedOnnx, path))
-
-
-class _SavedOnnx:
-    provenance: Provenance = "host"
-    engine = "ONNX Runtime"
-
-    def __init__(self, path: Path) -> None:
-        self._session = open_session(onnx.load(path))
-        self._names = [output.name for output in self._session.get_outputs()]
-
-    def __call__(self, rgb: NDArray[np.uint8]) -> Outputs:
-        batches = self._session.run(None, {INPUT_NAME: rgb[None]})
-        return {name: batch[0] for name, batch in zip(self._names, batches, strict=True)}
+    return Subject(name, (file_record(path).sha256,), lambda: OnnxRunner(onnx.load(path)))

@@ -11,7 +11,7 @@ from ldrdeploy.quantize import lanes
 from ldrdeploy.quantize.bundles import Selection, find_bundles, is_stream
 from ldrdeploy.quantize.dead import drop_dead_channels
 from ldrdeploy.quantize.frames import Image
-from ldrdeploy.quantize.plan import conv_of, make_plan
+from ldrdeploy.quantize.plan import make_plan
 from ldrdeploy.quantize.rotation import Basis, Spectrum, change_bases
 from ldrdeploy.quantize.sensitivity import observe
 from ldrdeploy.quantize.statistics import Floats
@@ -52,7 +52,7 @@ def arrange(source: Graph, frames: Sequence[Image]) -> Arrangement:
         backward = np.linalg.inv(forward).T
         for name in stream:
             # Padding stands for zero, which a shift would change.
-            padded = any(any(conv_of(reader).pads) for reader in graph.readers(name))
+            padded = any(any(reader.conv.pads) for reader in graph.readers(name))
             bases[name] = Basis(forward, shapes[name].mean * (not padded))
             powers[name] = np.vecdot(backward @ shapes[name].effect, backward)
     copies = {

@@ -6,7 +6,6 @@ import numpy as np
 
 from ldrdeploy.graph import Graph, Node, ops
 from ldrdeploy.quantize.bundles import find_bundles, mixing_readers, select_channels
-from ldrdeploy.quantize.plan import conv_of
 from ldrdeploy.quantize.statistics import Floats
 
 Interval = tuple[Floats, Floats]
@@ -26,7 +25,7 @@ def drop_dead_channels(graph: Graph) -> Graph:
     for bundle in find_bundles(graph):
         live = np.zeros(graph[bundle[0]].shape.channels, bool)
         for reader in (reader for name in bundle for reader in mixing_readers(graph, name)):
-            live |= conv_of(reader).weight.any((0, 2, 3))
+            live |= reader.conv.weight.any((0, 2, 3))
         live[np.argsort(~live, kind="stable")[:_FEWEST_CHANNELS]] = True
         selection.update(dict.fromkeys(bundle, np.flatnonzero(live)))
     return select_channels(graph, selection)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ldrdeploy.graph import Graph, Node
 from ldrdeploy.quantize.bundles import Bundle, Selection, mixing_readers, select_channels
-from ldrdeploy.quantize.plan import Plan, conv_of
+from ldrdeploy.quantize.plan import Plan
 from ldrdeploy.quantize.statistics import Floats, Range
 
 _LANES = 16
@@ -87,13 +87,13 @@ def copy_channels(graph: Graph, selection: Selection, ranges: Mapping[str, Range
             place = np.arange(len(channels)) - np.searchsorted(channels, channels)
             offset = sign * ((place + 0.5) / np.bincount(channels)[channels] - 0.5)
             step = (ranges[node.name].high - ranges[node.name].low) / 255
-            bias = (conv_of(node).bias + offset * step).astype(np.float32)
-            nodes.append(replace(node, op=replace(conv_of(node), bias=bias)))
+            bias = (node.conv.bias + offset * step).astype(np.float32)
+            nodes.append(replace(node, op=replace(node.conv, bias=bias)))
     return graph.replacing(nodes)
 
 
 def _work_per_channel(node: Node) -> int:
-    conv = conv_of(node)
+    conv = node.conv
     # A depthwise filter cannot fill a dot product, nor share its loads between channels.
     products = conv.weight[0].size * (3 if conv.depthwise else 1)
     return (products + _WORK_PER_VALUE) * node.shape.height * node.shape.width
@@ -101,7 +101,7 @@ def _work_per_channel(node: Node) -> int:
 
 def _work_per_lane(graph: Graph, bundle: Bundle) -> int:
     reading = sum(
-        conv_of(reader).weight[:, 0].size * reader.shape.height * reader.shape.width
+        reader.conv.weight[:, 0].size * reader.shape.height * reader.shape.width
         for name in bundle
         for reader in mixing_readers(graph, name)
     )

@@ -6,7 +6,6 @@ import numpy as np
 
 from ldrdeploy.graph import Node, ops
 from ldrdeploy.quantize.constraints import Constraints
-from ldrdeploy.quantize.plan import conv_of
 from ldrdeploy.quantize.rounding import MAX_PAIR, Rounder, WeightLimits
 from ldrdeploy.quantize.statistics import Floats, Moments
 from ldrdeploy.quantize.steps import Steps, choose_shift
@@ -25,7 +24,7 @@ def integer_layer(
 
     A layer that the integers cannot express comes back as it is, and so computes in float.
     """
-    conv, form, output = conv_of(node), sources[0].quantization, node.quantization
+    conv, form, output = node.conv, sources[0].quantization, node.quantization
     input_scale = form.scale.astype(np.float64) if form else np.ones(sources[0].shape.channels)
     column_scale = input_scale.repeat(np.prod(conv.kernel)).reshape(conv.groups, 1, -1)
     weight = conv.weight.reshape(conv.groups, -1, column_scale.shape[2]) * column_scale
@@ -74,7 +73,7 @@ def _limits(conv: ops.Conv, constraints: Constraints) -> WeightLimits:
 
 def add_to_bias(node: Node, source: Node, change: Floats) -> Node:
     """A convolution that reads `source`, with the nearest bias that it can hold to the new one."""
-    conv = conv_of(node)
+    conv = node.conv
     bias, integer = conv.bias + change, conv.integer
     if integer and source.quantization:
         whole = np.rint(bias / integer.step).clip(-4 * _MAX_BIAS, 4 * _MAX_BIAS)

@@ -7,7 +7,7 @@ from ldrdeploy.errors import ModelError
 from ldrdeploy.graph import Graph, Node
 from ldrdeploy.progress import track
 from ldrdeploy.quantize.frames import FrameStore
-from ldrdeploy.quantize.plan import Plan, conv_of
+from ldrdeploy.quantize.plan import Plan
 from ldrdeploy.quantize.probe import Probe, Tensor
 from ldrdeploy.quantize.statistics import Moments
 
@@ -63,7 +63,7 @@ class _WindowSums:
     """Sums are taken about the first frame's mean, so that float32 does for their products."""
 
     def __init__(self, node: Node, frames: FrameStore) -> None:
-        self._conv, self._width = conv_of(node), node.shape.width
+        self._conv, self._width = node.conv, node.shape.width
         self._random = np.random.default_rng(0)
         groups, size = self._conv.groups, self._conv.weight[0].size
         wanted = max(_FEWEST_WINDOWS, _WINDOWS_PER_WEIGHT * size)

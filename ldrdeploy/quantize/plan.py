@@ -65,11 +65,6 @@ def channel_sources(graph: Graph, node: Node) -> NDArray[np.int64]:
     )
 
 
-def conv_of(node: Node) -> ops.Conv:
-    assert isinstance(node.op, ops.Conv), f"{node.name} is not a convolution"
-    return node.op
-
-
 def _can_be_integer(graph: Graph, node: Node) -> bool:
     """Dense layers are not: they take next to no time, and their errors are not averaged out."""
     return (

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ldrdeploy import geometry
 from ldrdeploy.data.masks import mask_iou, resize_mask
 from ldrdeploy.graph import Graph, reference
+from ldrdeploy.locate.document import Document
 from ldrdeploy.quantize.frames import FrameStore, Image
 from ldrdeploy.quantize.probe import Probe
 
@@ -59,11 +60,8 @@ class _Model:
         outputs = reference.public_outputs(self._graph, self._probe(rgb))
         if "mask" in outputs:
             return outputs["mask"] > 0.5
-        if self._graph.class_heads:
-            logits = outputs["scores"][: self._graph.class_heads[0]]
-            if not (logits[0] > 0 if len(logits) == 1 else logits.argmax()):
-                return None
-        return outputs["corners"].reshape(4, 2)
+        found = Document.of(outputs, self._graph.class_heads)
+        return found.corners if found.present else None
 
 
 def _mask_score(truth: Any, mask: Any) -> Any:

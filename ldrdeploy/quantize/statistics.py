@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from ldrdeploy.graph import Graph, Node
 from ldrdeploy.quantize.bundles import Selection
-from ldrdeploy.quantize.plan import conv_of
 
 Floats = NDArray[np.floating]
 
@@ -37,7 +36,7 @@ class Moments:
 
     def selected(self, node: Node, selection: Selection) -> "Moments":
         """These moments of `node`, for the layer that `select_channels` makes of it."""
-        conv, mean, covariance = conv_of(node), self.mean, self.covariance
+        conv, mean, covariance = node.conv, self.mean, self.covariance
         rows = selection.get(node.name, slice(None))
         if conv.depthwise:
             return Moments(mean[rows], covariance[rows])

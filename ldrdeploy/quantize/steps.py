@@ -7,7 +7,6 @@ import numpy as np
 from ldrdeploy.graph import Node, arithmetic, ops
 from ldrdeploy.quantize.constraints import Constraints
 from ldrdeploy.quantize.forms import half_precision
-from ldrdeploy.quantize.plan import conv_of
 from ldrdeploy.quantize.statistics import Floats
 
 _COARSEST = 1.25
@@ -44,7 +43,7 @@ class Steps:
         if (residual := self._residual_scale) is not None:
             usable &= step <= residual * (1 + 1e-6)
         if output := self.node.quantization:
-            conv, zero = conv_of(self.node), output.zero_point.astype(int)
+            conv, zero = self.node.conv, output.zero_point.astype(int)
             usable &= -zero * scale >= conv.low * _MAX_WIDENING
             usable &= (255 - zero) * scale <= conv.high * _MAX_WIDENING
         return usable

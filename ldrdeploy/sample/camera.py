@@ -4,8 +4,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from ldrdeploy.geometry import Size
 from ldrdeploy.sample import paint
-from ldrdeploy.sample.paint import Size, pick, spread
+from ldrdeploy.sample.paint import pick, spread
 
 
 def place(rng: Generator, sheet: Size, frame: Size) -> np.ndarray:

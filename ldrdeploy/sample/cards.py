@@ -4,8 +4,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from ldrdeploy.geometry import Size
 from ldrdeploy.sample import lettering, paint, textures
-from ldrdeploy.sample.paint import Size, between, part, pick
+from ldrdeploy.sample.paint import between, part, pick
 
 _CARD, _PASSPORT = (340, 214), (340, 240)
 

@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from ldrdeploy.geometry import Size
 from ldrdeploy.sample import lettering, paint, textures
-from ldrdeploy.sample.paint import Colour, Size, between, part, pick
+from ldrdeploy.sample.paint import Colour, between, part, pick
 
 _PAPER_SIZES = (*[(280, 396)] * 6, (290, 376), (290, 376), (260, 400), (396, 280))
 

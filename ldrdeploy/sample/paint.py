@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from ldrdeploy.geometry import UNIT_SQUARE, Size
+
 Option = TypeVar("Option")
 Colour = tuple[float, ...]
-Size = tuple[int, int]
-"""Width and height, in pixels."""
 
 
 def pick(rng: Generator, options: Sequence[Option]) -> Option:
@@ -126,8 +126,7 @@ def pixel(point: np.ndarray) -> tuple[int, int]:
 
 def outline(size: Size) -> np.ndarray:
     """An image's own corners: top-left, bottom-left, bottom-right, top-right."""
-    width, height = size
-    return np.array([[0, 0], [0, height], [width, height], [width, 0]], np.float32)
+    return (UNIT_SQUARE * size).astype(np.float32)
 
 
 def paste(frame: np.ndarray, sheet: np.ndarray, corners: np.ndarray, radius: int = 0) -> None:

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from ldrdeploy.geometry import Size
 from ldrdeploy.sample import paint
-from ldrdeploy.sample.paint import Size
 
 FRAME_SIZE = (448, 336)
 

@@ -4,8 +4,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from ldrdeploy.geometry import Size
 from ldrdeploy.sample import paint
-from ldrdeploy.sample.paint import Colour, Size, between, pick, spread
+from ldrdeploy.sample.paint import Colour, between, pick, spread
 
 
 def surface(rng: Generator, size: Size, fill: Colour | None = None) -> np.ndarray:

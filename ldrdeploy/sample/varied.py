@@ -4,9 +4,10 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from ldrdeploy.geometry import Size
 from ldrdeploy.sample import camera, cards, pages, paint, textures
 from ldrdeploy.sample.clutter import Desk
-from ldrdeploy.sample.paint import Size, between, pick, spread
+from ldrdeploy.sample.paint import between, pick, spread
 
 _FRAME_SIZES = ((512, 288), (448, 336), (336, 448), (288, 512))
 _PAPERS = (*[pages.page] * 11, pages.cover, pages.cover, pages.note, pages.receipt, pages.receipt)

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from ldrdeploy.targets.contract import Target
 
 TARGET_NAMES = ("ios", "android", "openvino", "linux")
+LIBRARY_TARGETS = ("linux", "android")
+"""Those that ship our own kernels."""
 
 
 def get_target(name: str) -> "Target":

@@ -40,6 +40,8 @@ class Runner(Protocol):
     """A saved artifact, loaded on this host."""
 
     provenance: Provenance
+    reentrant: bool
+    """Whether several threads may call it at once."""
 
     @property
     def engine(self) -> str: ...

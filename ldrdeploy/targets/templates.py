@@ -8,7 +8,7 @@ from ldrdeploy.graph import Graph
 from ldrdeploy.resources import TARGET_SOURCES
 from ldrdeploy.targets.contract import Packaging
 
-_TEMPLATES = jinja2.Environment(
+ENVIRONMENT = jinja2.Environment(
     undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
 )
 
@@ -22,7 +22,7 @@ def render(template: str, path: Path, graph: Graph, packaging: Packaging, **fact
 
 def fill(template: str, graph: Graph, packaging: Packaging, **facts: object) -> str:
     """Fill in a template's text, which sees the model's facts and `facts`."""
-    return _TEMPLATES.from_string(template).render(
+    return ENVIRONMENT.from_string(template).render(
         **vars(packaging),
         prefix=packaging.name.lower(),
         width=graph.input.shape.width,

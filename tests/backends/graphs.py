@@ -64,7 +64,7 @@ def _squeeze_excite(s, x):
     )
 
 
-_UNARY = "identity abs neg exp erf tanh sigmoid silu hard_swish".split()  # noqa: SIM905
+_UNARY = "abs exp erf tanh sigmoid silu hard_swish".split()  # noqa: SIM905
 OPERATORS = {
     "conv": lambda s, x: s.conv(x, 5, (3, 2), strides=(2, 1), pads=(1, 0, 2, 1), low=0, high=6),
     "dilated depthwise": lambda s, x: s.conv(
@@ -92,7 +92,12 @@ OPERATORS = {
     **{kind: _simple(ops.Unary(kind)) for kind in _UNARY},
     **{kind: _of_positive(kind) for kind in ("sqrt", "log")},
     **{f"binary {kind}": _binary(kind) for kind in ("add", "sub", "mul", "div", "min", "max")},
-    "constant first": lambda s, x: s.add(ops.Binary("sub"), s.constant(8, 1, 1), x, shape=x.shape),
+    "reciprocal": lambda s, x: s.add(
+        ops.Binary("div"),
+        s.add(ops.Constant(np.ones((1, 1, 1), np.float32)), shape=(1, 1, 1)),
+        s.add(ops.Unary("exp"), x),
+        shape=x.shape,
+    ),
     "constant map": lambda s, x: s.add(ops.Binary("mul"), x, s.constant(1, 12, 16)),
     "squeeze-excite": _squeeze_excite,
     "clip": _simple(ops.Clip(-0.5, 1.25)),

@@ -16,12 +16,11 @@ from ldrdeploy.targets import openvino as target
 from ldrdeploy.targets.contract import Packaging
 from ldrdeploy.targets.openvino.runtime import openvino
 from tests.backends import graphs
+from tests.importer import building
 
 PACKAGING = Packaging()
 CONSTRAINTS = target.variants(PACKAGING)["int8"]
 MEANS = [(0, 0, 0), (128, 128, 128), (124, 116, 104)]
-FOLDED_INTO_CONVOLUTIONS = ("neg", "constant first")
-"""The plugin merges these with a float convolution beside them, which may then run in bf16."""
 
 on_x86 = pytest.mark.skipif(os.uname().machine != "x86_64", reason="checks x86 kernels")
 
@@ -53,11 +52,33 @@ def segmenter():
 def test_every_operator_in_float_and_int8(operator, tmp_path):
     graph = graphs.around(operator, mean=MEANS[2])
     largest, _ = graphs.relative_error(built(graph, tmp_path / "float"), graph)
-    assert largest < (5e-3 if operator in FOLDED_INTO_CONVOLUTIONS else 1e-5)
+    assert largest < 1e-5
 
     graph = graphs.quantized(graph, CONSTRAINTS)
     _, mean = graphs.relative_error(built(graph, tmp_path / "int8"), graph)
     assert mean < 1e-3
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        "z = Neg(x)",
+        "z = Sub(normal_8x1x1, x)",
+        "z = LeakyRelu(x)",
+        "z = Elu(x)",
+        "e = Exp(x)\n z = Div(normal_8x1x1, e)",
+        "z = HardSigmoid(x)",
+        "r = Relu(x)\n z = Mul(r, normal_8x1x1)",
+        "m = Mul(x, normal_8x1x1)\n z = Add(m, x)",
+        "t = Tanh(x)\n z = Mul(t, normal_8x1x1)",
+    ],
+)
+@pytest.mark.parametrize("end", ["y = Identity(c)", "y = Add(c, z)", "y = Mul(c, z)"])
+def test_constant_factors_beside_float_convolutions_keep_full_precision(between, end, tmp_path):
+    """The plugin would merge such a pair, and drop its mark, unless import already has."""
+    first, second = "x = Conv(image, normal_8x3x1x1)", "c = Conv(z, normal_8x8x1x1)"
+    graph = building.simplified(building.parse("\n".join([first, between, second, end])))
+    assert graphs.relative_error(built(graph, tmp_path), graph)[0] < 1e-5
 
 
 @settings(max_examples=30)

@@ -14,7 +14,7 @@ from ldrdeploy.graph.export import to_onnx
 from ldrdeploy.native import toolchain
 from ldrdeploy.pipeline.folder import FLOAT_ONNX, MANIFEST, file_record, list_files
 from ldrdeploy.pipeline.manifest import Manifest, ModelRecord, Variant
-from ldrdeploy.targets import get_target
+from ldrdeploy.targets import android, get_target
 from ldrdeploy.targets.contract import Packaging
 
 SIDE = 8
@@ -57,7 +57,7 @@ def write_release(root, targets=("linux",), abis=None, padding=0, version="1.0.0
         variants[target] = get_target(target).variants(packaging)
         if target in ABIS:
             for abi in abis or ABIS[target][:1]:
-                name = programs.ANDROID_ABIS[abi] if target == "android" else abi
+                name = android.ABIS[abi] if target == "android" else abi
                 build_library(folder / target / name / "libldrnet.so", abi, **defines)
             (folder / target / "padding").write_bytes(bytes(padding))
         else:

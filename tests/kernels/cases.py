@@ -125,7 +125,7 @@ def reduction(sketch):
     source = _any_tensor(sketch)
     axes = sketch.pick((0,), (1,), (2,), (1, 2), (0, 2), (0, 1, 2))
     shape = [1 if axis in axes else size for axis, size in enumerate(source.shape)]
-    source = sketch.pick(source, sketch.add(ops.Unary("neg"), [source]))
+    source = sketch.pick(source, sketch.add(ops.Unary("abs"), [source]))
     return sketch.add(ops.Reduce(sketch.pick("mean", "sum", "max", "min"), axes), [source], shape)
 
 

@@ -42,7 +42,7 @@ class Sketch:
         height, width = height or self.between(1, 9), width or self.between(1, 19)
         shape = (channels or self.between(1, 40), height, width)
         form = self.form(shape[0]) if quantized else None
-        return self.add(ops.Unary("identity"), [self.constant(shape)], shape, form)
+        return self.add(ops.Clip(), [self.constant(shape)], shape, form)
 
     def window(self, source, kernel, strides, dilations=(1, 1), pads=None):
         """Padding, random unless given, and the output size that it leads to."""

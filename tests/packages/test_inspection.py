@@ -73,10 +73,14 @@ def test_foreign_imports_and_lost_exports(folder):
     ]
 
 
-def test_a_model_left_in_float(mask_release, tmp_path):
+def test_float_kernels_are_a_fault_unless_the_model_was_left_in_float(mask_release, tmp_path):
     android.build({"int8": mask_release.graph()}, Packaging(), tmp_path)
+    assert android.inspect(tmp_path, Packaging()) == []
+
+    for path in tmp_path.glob("*/libldrnet.so"):
+        path.write_bytes(path.read_bytes().replace(b"_float_only", b"_other_name"))
     found = android.inspect(tmp_path, Packaging())
-    assert [fault.partition(":")[0] for fault in found] == [
+    assert [fault.partition(":")[0] for fault in found if ".aar" not in fault] == [
         f"{abi}/libldrnet.so lacks integer kernels" for abi in android.ABIS.values()
     ]
 

@@ -1,4 +1,8 @@
-"""Arithmetic on views, with numpy's broadcasting. A constant ends up second, in an add or a mul."""
+"""Arithmetic on views, with numpy's broadcasting.
+
+A constant ends up second, in an add or a mul, where a convolution can take it in. Only the 1 of a
+reciprocal comes first.
+"""
 
 import math
 from collections.abc import Sequence
@@ -32,6 +36,7 @@ def binary(kind: ops.BinaryKind, left: Value | float, right: Value | float) -> V
             return add(mul(right, -1), left)
         if kind != "div":
             return binary(kind, right, left)
+        return mul(_combine("div", [np.ones(()), right]), left)
     if isinstance(left, View) and not isinstance(right, View):
         return _with_constant(kind, left, np.asarray(right, np.float32))
     return _combine(kind, [v if isinstance(v, View) else np.asarray(v) for v in (left, right)])

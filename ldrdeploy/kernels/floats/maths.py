@@ -61,9 +61,7 @@ def _neg(x: Value) -> Value:
 
 
 UNARY: dict[ops.UnaryKind, Callable[[Value], Value]] = {
-    "identity": lambda x: x,
     "abs": _abs,
-    "neg": _neg,
     "sqrt": lambda x: x.builder.intrinsic("sqrt", "float32", x.lanes, x),
     "exp": _exp,
     "log": _log,

@@ -16,8 +16,7 @@ from typing import Any
 
 from ldrdeploy.kernels.frames.picking import Picker
 from ldrdeploy.kernels.tir import Builder, Index, Value
-
-_CACHE_LINE = 64
+from ldrdeploy.native.abi import CACHE_LINE
 
 
 def sample(builder: Builder, picker: Picker, rows_first: bool) -> Any:
@@ -46,6 +45,6 @@ def sample(builder: Builder, picker: Picker, rows_first: bool) -> Any:
         )
         # Processors foresee the rest of a row, but not the jump to the next one that is needed.
         for row in next_rows:
-            for offset in range(0, picker.window_bytes, _CACHE_LINE):
+            for offset in range(0, picker.window_bytes, CACHE_LINE):
                 (row + start + offset).prefetch(level=1)
     return builder.function()

@@ -8,7 +8,6 @@ input rows      expanded ring     depthwise ring    output rows
 """
 
 from collections.abc import Sequence
-from typing import cast
 
 from ldrdeploy.graph import Node, ops
 from ldrdeploy.kernels.integer import depthwise, sinks
@@ -72,16 +71,16 @@ def _stages(kernel: Kernel, step: Step, nodes: Sequence[Node], held: Sequence[in
 
 def _source(kernel: Kernel, node: Node) -> Source:
     if kinds.reads_image(kernel.graph, node):
-        return Image(kernel, node, _conv(node))
+        return Image(kernel, node, node.conv)
     splits = kernel.isa.splits_bytes and kinds.is_pointwise(node)
-    return (SplitCells if splits else Cells)(kernel, node, _conv(node))
+    return (SplitCells if splits else Cells)(kernel, node, node.conv)
 
 
 def _rows_read(nodes: Sequence[Node], row: Index, stop: bool) -> list[Index]:
     """For each node, where the rows start (or `stop`) that the last one's rows depend on."""
     rows = [row]
     for node, reader in zip(nodes[-2::-1], nodes[:0:-1], strict=True):
-        conv = _conv(reader)
+        conv = reader.conv
         row = row * conv.strides[0] - conv.pads[0] + (_overlap(conv) if stop else 0)
         rows.append(row := row.maximum(0).minimum(node.shape.height))
     return rows[::-1]
@@ -90,7 +89,7 @@ def _rows_read(nodes: Sequence[Node], row: Index, stop: bool) -> list[Index]:
 def _rows_held(nodes: Sequence[Node], band: int) -> list[int]:
     rows = [band]
     for reader in nodes[:0:-1]:
-        rows.append(rows[-1] * _conv(reader).strides[0] + max(_overlap(_conv(reader)), 0))
+        rows.append(rows[-1] * reader.conv.strides[0] + max(_overlap(reader.conv), 0))
     return rows[::-1]
 
 
@@ -117,7 +116,3 @@ def _choose_band(kernel: Kernel, nodes: Sequence[Node]) -> int:
         return bands * _BAND_CYCLES + missed / _BYTES_A_CYCLE
 
     return min(range(2, height + 2, 2), key=cycles)
-
-
-def _conv(node: Node) -> ops.Conv:
-    return cast(ops.Conv, node.op)

@@ -13,8 +13,8 @@ from ldrdeploy.kernels.integer.tiling import MOST_UNROLLED_TERMS, Problem, choos
 from ldrdeploy.kernels.integer.weights import Weights
 from ldrdeploy.kernels.layout import CELL, round_up
 from ldrdeploy.kernels.tir import Index, Value
+from ldrdeploy.native.abi import CACHE_LINE
 
-_CACHE_LINE = 64
 _STREAMED_BYTES = 40 * 1024
 """Larger layers belong to models that outgrow the second-level cache."""
 
@@ -109,11 +109,11 @@ class Dense:
         """Fetch the weights of the next channels, spread evenly over the rows of these."""
         size = self.terms * tile.channels * CELL
         turns = self.terms // tile.isa.costs.terms_a_turn
-        lines = -(-size // (_CACHE_LINE * turns * self.shape.height))
+        lines = -(-size // (CACHE_LINE * turns * self.shape.height))
         panels = self.weights.panels(self.source, self.panel)
         ahead = panels + corner.channel * self.terms * CELL + size
         for line in range(lines):
-            (ahead + ((corner.y * turns + turn) * lines + line) * _CACHE_LINE).prefetch(level=2)
+            (ahead + ((corner.y * turns + turn) * lines + line) * CACHE_LINE).prefetch(level=2)
 
     def _weights(self, tile: Tile, channel: Index, term: Index) -> Callable[[int, int], Value]:
         if isinstance(tile, PairTile):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
-from ldrdeploy.graph import Node, arithmetic, ops
+from ldrdeploy.graph import Node, arithmetic
 from ldrdeploy.kernels.integer.sources import Source
 from ldrdeploy.kernels.kernel import Kernel
 from ldrdeploy.kernels.layout import CELL, padded
@@ -21,8 +21,8 @@ class Weights:
     """Per-channel tables give each channel four bytes, so all are read at `channel * 4`."""
 
     def __init__(self, kernel: Kernel, node: Node) -> None:
-        assert isinstance(node.op, ops.Conv) and node.op.integer is not None
-        self.kernel, self.node, self.conv, self.integer = kernel, node, node.op, node.op.integer
+        assert node.conv.integer is not None
+        self.kernel, self.node, self.conv, self.integer = kernel, node, node.conv, node.conv.integer
 
     @cached_property
     def bias(self) -> Pointer:

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ldrdeploy.graph import Graph, Node, ops, reference
+from ldrdeploy.graph.export import INPUT_NAME
 from ldrdeploy.targets.ios import operators
 from ldrdeploy.targets.ios.coreml import builder as mb
 from ldrdeploy.targets.ios.coreml import builder_lock, coremltools, types
 from ldrdeploy.targets.ios.operators import Float, Value
 
-INPUT_NAME = "image"
 INTEGER_LAYERS = "ldrdeploy.integer_layers"
 """The metadata that says how many INT8 convolutions the model's graph had."""
 _HEAD_ELEMENTS = 4096

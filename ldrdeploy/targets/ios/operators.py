@@ -33,8 +33,6 @@ def compute(op: ops.Op, inputs: Sequence[Value], shape: Shape, dtype: Float) -> 
             return _resize(op, x, shape, dtype)
         case ops.DepthToSpace():
             return mb.depth_to_space(x=x, block_size=op.block)
-        case ops.Unary(kind="neg"):
-            return mb.mul(x=x, y=dtype(-1))
         case ops.Unary(kind="hard_swish"):
             return mb.mul(x=x, y=mb.sigmoid_hard(x=x, alpha=dtype(1 / 6), beta=dtype(0.5)))
         case ops.Unary():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import capstone
 import numpy as np
@@ -10,7 +11,6 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.constants import P_FLAGS, SH_FLAGS
 from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import SymbolTableSection
 
 from ldrdeploy.native.abi import PAGE_BYTES
 
@@ -42,7 +42,10 @@ def faults(path: Path, architecture: str, prefix: str, system: str) -> list[str]
             elf = ELFFile(file)
             if elf["e_machine"] != _MACHINES[architecture]:
                 return [f"is not built for {architecture}"]
-            return [*_layout(elf), *_linkage(elf, prefix, system), *_code(elf, architecture)]
+            symbols = _symbols(elf)
+            integer = all(symbol.name != f"{prefix}_float_only" for symbol in symbols)
+            linkage = _linkage(elf, symbols, prefix, system)
+            return [*_layout(elf), *linkage, *_code(elf, architecture, integer)]
     except ELFError as error:
         return [f"cannot be read: {error}"]
 
@@ -59,13 +62,13 @@ def _layout(elf: ELFFile) -> Iterator[str]:
         yield "has memory that can be both written and run"
 
 
-def _linkage(elf: ELFFile, prefix: str, system: str) -> Iterator[str]:
-    symbols, needed = [], set()
-    for section in elf.iter_sections():
-        if isinstance(section, SymbolTableSection) and section["sh_type"] == "SHT_DYNSYM":
-            symbols += list(section.iter_symbols())
-        elif isinstance(section, DynamicSection):
-            needed |= {vars(tag)["needed"] for tag in section.iter_tags("DT_NEEDED")}
+def _symbols(elf: Any) -> list[Any]:
+    return [symbol for table in elf.iter_sections("SHT_DYNSYM") for symbol in table.iter_symbols()]
+
+
+def _linkage(elf: ELFFile, symbols: list[Any], prefix: str, system: str) -> Iterator[str]:
+    tables = (one for one in elf.iter_sections() if isinstance(one, DynamicSection))
+    needed = {vars(tag)["needed"] for table in tables for tag in table.iter_tags("DT_NEEDED")}
     exports = {symbol.name for symbol in symbols if symbol["st_shndx"] != "SHN_UNDEF"}
     foreign = {symbol.name for symbol in symbols if symbol.name} - exports - _IMPORTS
     foreign |= needed - ({"libc.so"} if system == "android" else set())
@@ -77,7 +80,7 @@ def _linkage(elf: ELFFile, prefix: str, system: str) -> Iterator[str]:
     yield from (f"does not export {name}" for name in wanted if name not in exports)
 
 
-def _code(elf: ELFFile, architecture: str) -> Iterator[str]:
+def _code(elf: ELFFile, architecture: str, integer: bool) -> Iterator[str]:
     sections = (one for one in elf.iter_sections() if one["sh_flags"] & SH_FLAGS.SHF_EXECINSTR)
     code = b"".join(section.data() for section in sections)
     words = np.unique(np.frombuffer(code, "<u4", len(code) // 4))
@@ -89,7 +92,7 @@ def _code(elf: ELFFile, architecture: str) -> Iterator[str]:
             for name, forms in _ARM_PRODUCTS[architecture].items()
             if not any((words & mask == bits).any() for mask, bits in forms.items())
         ]
-    if absent:
+    if absent and integer:
         yield f"lacks integer kernels: it has no {' and no '.join(absent)}"
     if architecture == "aarch64":
         disassembler = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)

@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy.graph import Graph, Node, Quantization, ops
-from ldrdeploy.graph.arithmetic import stored_as
+from ldrdeploy.graph import Graph, Node, ops
+from ldrdeploy.graph.arithmetic import stored_as, zero_point_sums
 from ldrdeploy.targets.openvino import levels, operators
 from ldrdeploy.targets.openvino.operators import Value, floats, opset, per_channel
 
@@ -23,7 +23,6 @@ _FINE_LEVELS = 2**22 + 1
 
 def integer_conv(graph: Graph, node: Node, stored: Sequence[Value]) -> Value:
     """The node's stored tensor, from those of its input and its optional residual."""
-    assert isinstance(node.op, ops.Conv)
     output, channels = node.quantization, node.shape.channels
     residual = stored_as(graph[node.inputs[1]]) if len(stored) > 1 else None
     if output and residual:
@@ -34,14 +33,14 @@ def integer_conv(graph: Graph, node: Node, stored: Sequence[Value]) -> Value:
         total = opset.add(_fusable(sums, reach=256 * (1 + step.max())), stored[1])
         return levels.to_levels(total, high=255 * step)
 
-    pixels = _pixels_at_once(graph, node, node.op)
+    pixels = _pixels_at_once(graph, node, node.conv)
     if output:
         sums = _sums(graph, node, stored[0], output.scale, output.zero_point, pixels)
         return levels.regrouped(levels.to_levels(sums), channels)
     sums = _sums(graph, node, stored[0], np.ones(channels), np.zeros(channels), pixels)
     if residual:
         sums = opset.add(sums, levels.dequantize(stored[1], residual))
-    return levels.regrouped(operators.clip(sums, node.op.low, node.op.high), channels)
+    return levels.regrouped(operators.clip(sums, node.conv.low, node.conv.high), channels)
 
 
 def _sums(
@@ -53,10 +52,10 @@ def _sums(
     pixels: int,
 ) -> Value:
     """(convolution + bias) / unit + offset."""
-    conv, form = node.op, stored_as(graph[node.inputs[0]])
-    assert isinstance(conv, ops.Conv) and conv.integer is not None
+    conv, form = node.conv, stored_as(graph[node.inputs[0]])
+    assert conv.integer is not None
     integer = conv.integer
-    bias = integer.bias - _zero_point_sums(integer.weight, form)
+    bias = integer.bias - zero_point_sums(integer.weight, form)
     if any(conv.pads) and form.zero_point.any():
         # The plugin pads with level 0 unless it subtracts the zero points itself, and where they
         # differ between channels it does that correctly only in its depthwise kernel.
@@ -108,10 +107,3 @@ def _fusable(sums: Value, reach: float) -> Value:
     """
     bounds = [floats(-reach), floats(reach)]
     return opset.fake_quantize(sums, *bounds, *bounds, _FINE_LEVELS)
-
-
-def _zero_point_sums(weight: NDArray[np.int8], form: Quantization) -> NDArray[np.int64]:
-    """What each filter gives where its whole input is the zero point."""
-    zero_points = form.zero_point.reshape(-1, 1, weight.shape[1])
-    taps = weight.sum(axis=(2, 3), dtype=np.int64).reshape(len(zero_points), -1, weight.shape[1])
-    return (taps * zero_points).sum(axis=2).ravel()

@@ -15,9 +15,7 @@ Value = Any
 """An output of an OpenVINO node, or a node that has only one."""
 
 _UNARY = {
-    "identity": lambda value: value,
     "abs": opset.abs,
-    "neg": opset.negative,
     "sqrt": opset.sqrt,
     "exp": opset.exp,
     "log": opset.log,

@@ -17,6 +17,7 @@ class OpenVinoRunner:
 
     provenance: Provenance = "host"
     engine = "OpenVINO"
+    reentrant = False
 
     def __init__(self, xml: Path) -> None:
         self.model = openvino.Core().compile_model(xml, "CPU", ONE_THREAD)
