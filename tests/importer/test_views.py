@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -140,3 +141,16 @@ def movements(draw):
 def test_any_movement_gives_the_source_models_values(movement):
     body, constants = movement
     assert "erf" in after_stem(body, opset=17, **constants)
+
+
+@pytest.mark.parametrize(
+    ("body", "indices"),
+    [
+        ("t = Transpose<perm=[1,0]>(v)\n y = GatherND(t, i)", [[2], [3], [0], [-1], [2]]),
+        ("y = GatherND(v, i)", [[0, 5], [0, 1], [0, 2]]),
+        ("y = GatherElements<axis=1>(v, i)", [[6, 7, 0, -3]]),
+    ],
+)
+def test_indexing_by_constant_lists(body, indices):
+    pooled = "p = GlobalAveragePool(x0)\n v = Flatten(p)\n"
+    assert after_stem(pooled + body, i=indices) == ["reduce_mean"]

@@ -76,6 +76,22 @@ def _gather(call: Call) -> View:
     return call.data.moved(lambda table: np.asarray(table.take(indices, axis)))
 
 
+def _gather_nd(call: Call) -> View:
+    """How PyTorch writes indexing by a list."""
+    if call.attribute("batch_dims"):
+        raise ModelError("it has batch_dims. Index with index_select instead.")
+    index = tuple(np.moveaxis(call.weights(1), -1, 0))
+    check_tensor((*index[0].shape, *call.data.shape[len(index) :]))
+    return call.data.moved(lambda table: np.asarray(table[index]))
+
+
+def _gather_elements(call: Call) -> View:
+    indices = call.weights(1)
+    index = list(np.indices(indices.shape, sparse=True))
+    index[call.attribute("axis", 0)] = indices
+    return call.data.moved(lambda table: table[tuple(index)])
+
+
 def _tile(call: Call) -> View:
     repeats = call.weights(1).tolist()
     check_tensor([n * times for n, times in zip(call.data.shape, repeats, strict=True)])
@@ -116,6 +132,8 @@ OPERATORS: dict[str, Translation] = {
     ),
     "Flatten": lambda call: flattened(call.data, call.attribute("axis", 1)),
     "Gather": _gather,
+    "GatherElements": _gather_elements,
+    "GatherND": _gather_nd,
     "Identity": lambda call: call.data,
     "Reshape": _reshape,
     "SequenceAt": lambda call: call.data.moved(lambda table: table[call.weights(1).item()]),
