@@ -28,6 +28,7 @@ _EXISTING = click.Path(exists=True, path_type=Path)
 @click.option("--data", type=_EXISTING, help="Labelled frames. Default: generated scenes.")
 @click.option("--width", default=0.35, type=_POSITIVE, help="MobileNetV2's width.")
 @click.option("--fusion", is_flag=True, help="Add four earlier maps to the pooled features.")
+@click.option("--turns", is_flag=True, help="Let a head of its own say which way is up.")
 @click.option("--points", default=100, type=click.IntRange(4), help="Corners and edge points.")
 @click.option("--size", default=(224, 224), type=(click.IntRange(32),) * 2, help="Width, height.")
 @click.option("--minutes", default=20.0, type=_POSITIVE, help="How long to train.")
@@ -44,6 +45,7 @@ def main(
     data: Path | None,
     width: float,
     fusion: bool,
+    turns: bool,
     points: int,
     size: tuple[int, int],
     minutes: float,
@@ -59,7 +61,7 @@ def main(
     examples = labelled(load_dataset(data), size) if data else None
     classes = 1 + max(kind for _, _, kind in examples) if examples else 2
     torch.manual_seed(seed)
-    network = LDRNet(Design(width, points, classes, fusion))
+    network = LDRNet(Design(width, points, classes, fusion, turns))
     _initialise(network, start)
 
     def report(line: str) -> None:

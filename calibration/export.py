@@ -15,7 +15,7 @@ def export(network: LDRNet, size: tuple[int, int], path: Path, description: str)
         network,
         (torch.zeros(1, 3, size[1], size[0]),),
         input_names=["image"],
-        output_names=list(network.heads),
+        output_names=[name for name in network.heads if name != "turns"],
         verbose=False,
     )
     assert program is not None

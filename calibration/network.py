@@ -1,5 +1,6 @@
 """LDRNet: a MobileNetV2, global average pooling, and heads for corners, borders and class."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,8 @@ IMAGENET_MODEL = "timm/mobilenetv2_100.ra_in1k"
 
 _FUSED_STAGES = (0, 1, 2, 4)
 """The last stage at each resolution but the smallest, which the final map stands for."""
+_ORDERS = [(value + 2 * turn) % 8 for turn in range(4) for value in range(8)]
+_SHARPNESS = 200
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Design:
     """Four corners, and (points - 4) / 4 on each edge."""
     classes: int = 2
     fusion: bool = False
+    turns: bool = False
+    """Whether a head of four logits says which of the four corners is the document's first."""
 
 
 class LDRNet(nn.Module):
@@ -51,13 +56,14 @@ class LDRNet(nn.Module):
             "corners": square,
             "borders": divide_edges(square, design.points)[4:],
             "logits": torch.zeros(design.classes),
+            "turns": torch.zeros(4 * design.turns),
         }
         self.heads = nn.ModuleDict(
             {name: _head(features, start.flatten()) for name, start in starts.items() if len(start)}
         )
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
-        return self.answer(self.maps(image))
+        return tuple(outputs(self.answer(self.maps(image))).values())
 
     def maps(self, image: Tensor) -> list[Tensor]:
         """The output of each stage."""
@@ -66,13 +72,13 @@ class LDRNet(nn.Module):
             maps.append(stage(maps[-1]))
         return maps[1:]
 
-    def answer(self, maps: list[Tensor]) -> tuple[Tensor, ...]:
+    def answer(self, maps: list[Tensor]) -> dict[str, Tensor]:
         features = _pooled(self.last(maps[-1]))
         # Half precision would put corners on a grid of about a pixel.
         with torch.autocast(features.device.type, enabled=False):
             for stage, stretch in zip(_FUSED_STAGES, self.fusion, strict=False):
                 features = features + stretch(_pooled(maps[stage]))
-            return tuple(head(features) for head in self.heads.values())
+            return {name: head(features) for name, head in self.heads.items()}
 
     def start_from_imagenet(self, weights: Path) -> None:
         """Copy the leading channels of every layer of `IMAGENET_MODEL`, which has width 1."""
@@ -91,6 +97,19 @@ class LDRNet(nn.Module):
                 trained = source[f"{name}.{key}"]
                 common = tuple(map(slice, map(min, parameter.shape, trained.shape)))
                 parameter.data[common] = trained[common]
+
+
+def outputs(heads: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The model's outputs, in which `turns` has put the corners in order.
+
+    One dense layer that is unsure which way is up answers between two orders, with a shape that
+    fits neither. This choice is all but hard, and needs no operator that a runtime may lack.
+    """
+    found = dict(heads)
+    if (turns := found.pop("turns", None)) is not None:
+        orders = found["corners"][:, _ORDERS].unflatten(1, (4, 8))
+        found["corners"] = (orders * (_SHARPNESS * turns).softmax(1)[..., None]).sum(1)
+    return found
 
 
 class _Block(nn.Sequential):

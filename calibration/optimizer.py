@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from calibration.network import LDRNet
 
-_RATE, _HEAD_RATE, _DECAY = 3e-3, 2e-4, 0.03
+_RATE, _HEAD_RATE, _DECAY = 3e-3, 8e-5, 0.03
 
 
 class Optimizer:

@@ -12,19 +12,18 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from calibration.loss import regression, total_loss
-from calibration.network import LDRNet
+from calibration.loss import regressions, total_loss
+from calibration.network import LDRNet, outputs
 from calibration.optimizer import Optimizer
 from calibration.scaffold import Scaffold
 from calibration.views import Views
 
 # Each schedule is shares of the time, and the values at those; between them it is linear.
-_RATE = ((0, 0.005, 0.2, 0.42, 1), (0.02, 1, 1, 0.5, 0))
-_STRICTNESS = ((0.55, 0.9), (1, 0.35))
-_SCAFFOLD = ((0.1, 0.7), (1, 0))
-_SCALES = {0: 4 / 7, 0.22: 5 / 7, 0.37: 1}
+_RATE = ((0, 0.005, 0.14, 0.15, 0.58, 1), (0.02, 1, 1, 0.65, 0.4, 0))
+_SCAFFOLD = ((0.1, 0.6), (1, 0))
+_SCALES = {0: 4 / 7, 0.22: 5 / 7, 0.56: 1}
 """From each share of the time on, views have this share of the input's sides, to be quicker."""
-_SETTLING = 0.42
+_SETTLING = 0.15
 """From here on batch norm is frozen, as it is in the exported model. A batch's own statistics shift
 every corner a little, which would otherwise limit the precision."""
 _SMALLEST_PART = 12
@@ -55,7 +54,7 @@ def train(network: LDRNet, views: Views, plan: Plan, report: Callable[[str], Non
     views.size[:] = plan.size_at(0)
     workers = max(1, (os.cpu_count() or 1) // 2)
     start, seen, reports, measures = time.monotonic(), 0, 0, []
-    for batch in DataLoader(views, batch_size=None, num_workers=workers, prefetch_factor=4):
+    for batch in DataLoader(views, batch_size=None, num_workers=workers, prefetch_factor=8):
         done = min(1, (time.monotonic() - start) / (60 * plan.minutes))
         views.size[:] = plan.size_at(done)
         if done >= _SETTLING and network.training:
@@ -89,7 +88,7 @@ class _Trainer:
         torch.set_num_threads(1)
 
     def learn(self, batch: Sequence[Tensor], done: float, rate: float) -> Tensor:
-        """Take one step. Returns the paper's loss, the corner error and the share in order."""
+        """Take one step. Returns the loss, the corner error and the share in order."""
         parts = max(1, min(self._cores, len(batch[0]) // _SMALLEST_PART))
         columns = (column.to(self._device).tensor_split(parts) for column in batch)
         gradients, measures = zip(
@@ -104,19 +103,19 @@ class _Trainer:
     ) -> tuple[Sequence[Tensor], Tensor]:
         with torch.autocast(self._device.type, torch.bfloat16, self._halved, cache_enabled=False):
             maps = self._network.maps(rgb.permute(0, 3, 1, 2) / 255)
-            outputs = self._network.answer(maps)
-        loss = objective = total_loss(outputs, corners, classes, np.interp(done, *_STRICTNESS))
+            heads = self._network.answer(maps)
+        loss = objective = total_loss(heads, corners, classes)
         if weight := np.interp(done, *_SCAFFOLD):
             objective = loss + weight * self._scaffold.loss(maps, corners, classes)
         gradients = torch.autograd.grad(
             objective, self._optimizer.parameters, materialize_grads=True
         )
-        found = outputs[0].detach().unflatten(1, (4, 2))
+        found = outputs(heads)["corners"].detach().unflatten(1, (4, 2))
         return gradients, torch.stack([loss.detach(), *_quality(found, corners, classes > 0)])
 
 
 def _quality(found: Tensor, corners: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
     """The corner error in the nearest order, and the share of documents whose order that is."""
     share = present / present.sum().clamp(min=1)
-    nearest, own = regression(found, corners, 0), regression(found, corners, 1)
-    return (nearest * share).sum(), ((own <= nearest + 1e-6) * share).sum()
+    errors, turns = regressions(found, corners).min(0)
+    return (errors * share).sum(), ((turns == 0) * share).sum()

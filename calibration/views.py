@@ -1,6 +1,7 @@
 """Batches to learn from, which worker processes make from labelled frames or generated scenes."""
 
 import multiprocessing
+import os
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -24,7 +25,8 @@ _OVERSIZE = 10 / 7
 """Frames are stored larger than the model's input, so that zooming in does not blur them."""
 _NO_CORNERS = paint.outline((1, 1))
 _SCENES_HELD = 6000
-_VIEWS_OF_A_SCENE = 20
+_PLAIN_SHARE = 0.08
+_VIEWS_OF_A_SCENE = 25
 """A scene takes about thirty times as long to draw as a view of it."""
 
 
@@ -39,6 +41,8 @@ class Views(IterableDataset):
     def __iter__(self) -> Iterator[tuple[np.ndarray, ...]]:
         cv2.setNumThreads(0)
         worker = get_worker_info()
+        if worker:
+            os.nice(19)  # It then runs while a training thread waits, and holds none up.
         number, workers = (worker.id, worker.num_workers) if worker else (0, 1)
         # A spawn key keeps these scenes apart from the sample's own frames, whatever the seed.
         rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(number,)))
@@ -75,6 +79,6 @@ def labelled(dataset: Dataset, size: Size) -> list[Example]:
 
 
 def _generated(rng: Generator) -> Example:
-    rgb, corners, kind = scene(rng, "varied")
+    rgb, corners, kind = scene(rng, "plain" if rng.random() < _PLAIN_SHARE else "varied")
     fractions = _NO_CORNERS if corners is None else corners / paint.size_of(rgb)
     return rgb, fractions.astype(np.float32), kind

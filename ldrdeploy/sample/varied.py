@@ -23,8 +23,9 @@ def draw(rng: Generator, with_document: bool) -> tuple[np.ndarray, np.ndarray | 
     size, is_card = pick(rng, _FRAME_SIZES), rng.random() < 0.27
     sheet = pick(rng, _CARDS if is_card else _PAPERS)(rng)
     corners = camera.place(rng, paint.size_of(sheet), size)
-    desk = Desk(rng, _background(rng, size), rng.normal(0, 0.6, 2))
-    things = pick(rng, (0, 0, 1, 2, 4, 7, 10))
+    # A busy desk has everything at once: more things, a stack, neighbours, and a pale top.
+    things = pick(rng, (0, 0, 0, 1, 2, 4, 7, 9, 12))
+    desk = Desk(rng, _background(rng, size, 0.12 + 0.035 * things), rng.normal(0, 0.6, 2))
     if with_document and rng.random() < 0.1 + 0.05 * things:
         _put_neighbours(desk, corners)
     for _ in range(things):
@@ -34,20 +35,23 @@ def draw(rng: Generator, with_document: bool) -> tuple[np.ndarray, np.ndarray | 
         )
         put(rng.uniform(-0.05, 1.05, 2) * size)
     if with_document:
-        _put_document(desk, sheet, corners, is_card)
-    if rng.random() < 0.05 * things:
-        for _ in range(between(rng, 1, 4)):
+        stacked = not is_card and rng.random() < 0.1 + 0.05 * things
+        _put_document(desk, sheet, corners, is_card, stacked)
+    if rng.random() < 0.075 * things:
+        for _ in range(between(rng, 1, 5)):
             put = pick(rng, (desk.pen, desk.pen, desk.cable, desk.cable, desk.trinket))
-            put(_on_edge(rng, corners) + rng.normal(0, 20, 2))
+            inward = pick(rng, (0, 0, rng.random()))
+            edge = _on_edge(rng, corners) + rng.normal(0, 20, 2)
+            put(edge + inward * (corners.mean(0) - edge))
     if rng.random() < (0.35 if is_card else 0.15):
         for _ in range(pick(rng, (1, 1, 2))):
             _hold(desk, corners, is_card)
     return camera.expose(rng, desk.frame), corners if with_document else None
 
 
-def _background(rng: Generator, size: Size) -> np.ndarray:
-    """A surface, about as white as paper in one frame of five, and perhaps what lies beyond it."""
-    white = paint.colour(rng, 190, 245, 5) if rng.random() < 0.2 else None
+def _background(rng: Generator, size: Size, pale: float) -> np.ndarray:
+    """A surface, as white as paper with the chance `pale`, and perhaps what lies beyond it."""
+    white = paint.colour(rng, 190, 245, 5) if rng.random() < pale else None
     frame = camera.slant(rng, textures.surface(rng, _TEXTURE_SIZE, white), size)
     for _ in range(pick(rng, (0, 0, 0, 1, 1, 2))):
         turn = between(rng, 0, 4) * np.pi / 2 + rng.normal(0, 0.3)
@@ -75,9 +79,11 @@ def _put_neighbours(desk: Desk, corners: np.ndarray) -> None:
             desk.slab(face, at * size, rng.uniform(0.35, 0.7), 0.6)
 
 
-def _put_document(desk: Desk, sheet: np.ndarray, corners: np.ndarray, is_card: bool) -> None:
+def _put_document(
+    desk: Desk, sheet: np.ndarray, corners: np.ndarray, is_card: bool, stacked: bool
+) -> None:
     rng, size, centre = desk.rng, paint.size_of(sheet), corners.mean(0)
-    if not is_card and rng.random() < 0.22:
+    if stacked:
         paper = np.median(sheet[::16, ::16], (0, 1)) if sheet.mean() > 170 else np.full(3, 230)
         for _ in range(between(rng, 1, 5)):
             turned = (corners - centre) @ paint.rotation(rng.normal(0, 0.07))

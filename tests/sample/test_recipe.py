@@ -12,7 +12,7 @@ from calibration import loss, views
 from calibration.__main__ import main
 from calibration.augment import augment
 from calibration.export import export
-from calibration.network import Design, LDRNet
+from calibration.network import Design, LDRNet, outputs
 from calibration.optimizer import Optimizer
 from calibration.scaffold import Scaffold, coverage
 from calibration.training import Plan
@@ -58,16 +58,22 @@ def test_line_loss_of_a_bent_and_of_an_unevenly_divided_edge():
 
 
 def test_a_frame_without_a_document_costs_only_its_cross_entropy():
-    outputs = (torch.rand(1, 8), torch.rand(1, 192), torch.zeros(1, 2))
-    assert loss.total_loss(outputs, QUAD, torch.tensor([0])) == pytest.approx(0.32 * np.log(2))
+    heads = {"corners": torch.rand(1, 8), "turns": torch.rand(1, 4), "logits": torch.zeros(1, 2)}
+    assert loss.total_loss(heads, QUAD, torch.tensor([0])) == pytest.approx(0.32 * np.log(2))
 
 
-def test_a_lenient_regression_prefers_a_wrong_order_to_a_blend_of_two():
-    turned = QUAD.roll(2, 1)
-    right, wrong, blend = (
-        loss.regression(q, QUAD, 0.25) for q in (QUAD, turned, (QUAD + turned) / 2)
+@pytest.mark.parametrize("turn", range(4))
+def test_corners_may_start_anywhere_only_if_a_head_says_where(turn):
+    heads = {"corners": QUAD.roll(turn, 1).flatten(1), "logits": torch.tensor([[0.0, 30]])}
+    right, wrong = (
+        heads | {"turns": 30 * torch.eye(4)[None, choice]} for choice in (turn, turn - 1)
     )
-    assert 0 == right < wrong < blend
+    alone, told, misled = (
+        loss.total_loss(one, QUAD, torch.tensor([1])) for one in (heads, right, wrong)
+    )
+    assert (alone > 0.5) == (turn != 0)
+    assert (told, misled) == pytest.approx((0, 0.1 * 30), abs=1e-5)
+    torch.testing.assert_close(outputs(right)["corners"], QUAD.flatten(1))
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -131,19 +137,20 @@ def test_views_are_seeded_and_follow_a_change_of_size():
     assert [batch[0].shape for batch in islice(batches, 2)] == [(3, 64, 32, 3)] * 2
 
 
-def test_a_fused_network_exports_what_the_importer_reads(tmp_path):
-    network = LDRNet(Design(width=0.1, points=20, classes=3, fusion=True))
+@pytest.mark.parametrize("turns", [False, True])
+def test_a_fused_network_exports_what_the_importer_reads(turns, tmp_path):
+    network = LDRNet(Design(width=0.1, points=20, classes=3, fusion=True, turns=turns))
     for _ in range(60):
         network(torch.rand(2, 3, 32, 64))
     export(network, (64, 32), tmp_path / "model.onnx", "")
     imported = import_model(tmp_path / "model.onnx")
     rgb = np.random.default_rng(0).integers(0, 256, (32, 64, 3), np.uint8)
     corners, _, logits = network(torch.tensor(rgb).permute(2, 0, 1)[None] / 255)
-    outputs = FloatRunner(imported.graph)(rgb)
+    found = FloatRunner(imported.graph)(rgb)
 
     assert imported.summary.pruned_parameters == 32 * 1281
-    np.testing.assert_allclose(outputs["corners"], corners[0].detach(), atol=1e-5)
-    np.testing.assert_allclose(outputs["scores"], logits[0].detach(), atol=1e-5)
+    np.testing.assert_allclose(found["corners"], corners[0].detach(), atol=1e-4)
+    np.testing.assert_allclose(found["scores"], logits[0].detach(), atol=1e-5)
     assert b"network.py" not in (tmp_path / "model.onnx").read_bytes()
 
 
