@@ -13,4 +13,4 @@ def command(folder: Path) -> None:
     from ldrdeploy.sample import write_sample
 
     write_sample(folder)
-    click.echo(f"Next: cd {shlex.quote(str(folder))} && ldrdeploy release model.onnx")
+    click.echo(f"Next: cd {shlex.quote(str(folder))} && ldrdeploy release")

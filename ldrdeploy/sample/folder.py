@@ -17,6 +17,7 @@ EVALUATION_FRAMES = 400
 _HEADER = "image,tl_x,tl_y,bl_x,bl_y,br_x,br_y,tr_x,tr_y,class\n"
 _CONFIGURATION = """\
 # Every flag of ldrdeploy can stand here under its own name. The command line wins.
+model = "model.onnx"
 data = "labels.csv"
 calibration = "calibration"
 normalize = "unit"
