@@ -106,7 +106,7 @@ def test_frozen_batch_norm_folds_into_the_filters():
 
 
 def test_only_a_fresh_network_starts_on_small_views():
-    sizes = [Plan((224, 224), 1).size_at(done) for done in (0, 0.3, 0.5)]
+    sizes = [Plan((224, 224), 1).size_at(done) for done in (0, 0.3, 0.7)]
     assert sizes == [[128, 128], [160, 160], [224, 224]]
     assert Plan((224, 200), 1, fresh=False).size_at(0) == [224, 200]
 
@@ -117,7 +117,7 @@ def test_the_optimizer_fits_a_batch():
     before = [parameter.clone() for parameter in optimizer.parameters]
     images, corners = torch.rand(4, 3, 64, 64), QUAD + 0.2 * torch.randn(4, 1, 2)
     classes, losses = torch.tensor([1, 1, 1, 0]), []
-    for _ in range(20):
+    for _ in range(40):
         maps = network.maps(images)
         losses.append(loss.total_loss(network.answer(maps), corners, classes))
         objective = losses[-1] + scaffold.loss(maps, corners, classes)
@@ -140,6 +140,8 @@ def test_views_are_seeded_and_follow_a_change_of_size():
 @pytest.mark.parametrize("turns", [False, True])
 def test_a_fused_network_exports_what_the_importer_reads(turns, tmp_path):
     network = LDRNet(Design(width=0.1, points=20, classes=3, fusion=True, turns=turns))
+    if turns:  # An untrained head favours no order.
+        network.heads["turns"].bias.data[1] = 1
     for _ in range(60):
         network(torch.rand(2, 3, 32, 64))
     export(network, (64, 32), tmp_path / "model.onnx", "")

@@ -8,7 +8,7 @@ from onnx import TensorProto
 from ldrdeploy.errors import ModelError
 from ldrdeploy.importer.limits import check_tensor
 from ldrdeploy.importer.operators.call import Call, Translation
-from ldrdeploy.importer.views import View
+from ldrdeploy.importer.views import Array, View
 
 
 def reshaped(view: View, shape: list[int] | tuple[int, ...]) -> View:
@@ -87,7 +87,7 @@ def _gather_nd(call: Call) -> View:
 
 def _gather_elements(call: Call) -> View:
     indices = call.weights(1)
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[call.attribute("axis", 0)] = indices
     return call.data.moved(lambda table: table[tuple(index)])
 
