@@ -16,7 +16,7 @@ IMAGENET_MODEL = "timm/mobilenetv2_100.ra_in1k"
 
 _FUSED_STAGES = (0, 1, 2, 4)
 """The last stage at each resolution but the smallest, which the final map stands for."""
-_ORDERS = [(value + 2 * turn) % 8 for turn in range(4) for value in range(8)]
+_ORDERS = torch.tensor([(value + 2 * turn) % 8 for turn in range(4) for value in range(8)])
 _SHARPNESS = 200
 
 
@@ -107,7 +107,7 @@ def outputs(heads: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """
     found = dict(heads)
     if (turns := found.pop("turns", None)) is not None:
-        orders = found["corners"][:, _ORDERS].unflatten(1, (4, 8))
+        orders = found["corners"].index_select(1, _ORDERS.to(turns.device)).unflatten(1, (4, 8))
         found["corners"] = (orders * (_SHARPNESS * turns).softmax(1)[..., None]).sum(1)
     return found
 
@@ -154,9 +154,9 @@ class _Convolution(nn.Module):
         self.clipped = clipped
 
     def forward(self, features: Tensor) -> Tensor:
-        if self.training:
+        if self.training or torch.compiler.is_exporting():  # The exporter folds it for good.
             features = self.norm(self._convolve(features, self.filters.weight, None))
-        else:  # Frozen statistics fold into the filters, which nearly halves a step on a CPU.
+        else:  # Frozen statistics fold into the filters, which shortens a step on a CPU.
             norm = self.norm
             assert norm.running_mean is not None and norm.running_var is not None
             gain = norm.weight * (norm.running_var + norm.eps).rsqrt()
