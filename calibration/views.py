@@ -14,7 +14,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from calibration.augment import augment
 from ldrdeploy.data import Dataset, frames
 from ldrdeploy.errors import DataError
-from ldrdeploy.geometry import Size, order_by_position
+from ldrdeploy.geometry import UNIT_SQUARE, Size, order_by_position
 from ldrdeploy.progress import track
 from ldrdeploy.sample import paint, scene
 
@@ -23,7 +23,7 @@ Example = tuple[np.ndarray, np.ndarray, int]
 
 _OVERSIZE = 10 / 7
 """Frames are stored larger than the model's input, so that zooming in does not blur them."""
-_NO_CORNERS = paint.outline((1, 1))
+_NO_CORNERS = UNIT_SQUARE
 _SCENES_HELD = 6000
 _PLAIN_SHARE = 0.08
 _VIEWS_OF_A_SCENE = 25
