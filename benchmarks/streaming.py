@@ -57,7 +57,9 @@ def main(frames: int, size: tuple[int, int], video: bool) -> None:
         peaks = []
         for command, *rest in (["evaluate", "--data", "labels.csv"], ["locate", "."]):
             arguments = ["-m", "ldrdeploy", command, SAMPLE_MODEL, *rest]
-            wall, cpu, peak, _ = measure(arguments, Path(scratch))
+            wall, cpu, peak, status = measure(arguments, Path(scratch))
+            if status:
+                raise click.ClickException(f"ldrdeploy {command} failed.")
             peaks.append(peak)
             click.echo(
                 f"{command:8}  {wall:6.1f} s  {1000 * cpu / frames:6.2f} ms of CPU a frame  "
