@@ -122,7 +122,7 @@ def test_the_optimizer_fits_a_batch():
         losses.append(loss.total_loss(network.answer(maps), corners, classes))
         objective = losses[-1] + scaffold.loss(maps, corners, classes)
         optimizer.step(torch.autograd.grad(objective, optimizer.parameters), 0.3)
-    assert losses[-1] < 0.5 * losses[0]
+    assert losses[-1] < 0.4 * losses[0]
     assert not any(map(torch.equal, before, optimizer.parameters))
 
 
@@ -151,7 +151,7 @@ def test_a_fused_network_exports_what_the_importer_reads(turns, tmp_path):
     found = FloatRunner(imported.graph)(rgb)
 
     assert imported.summary.pruned_parameters == 32 * 1281
-    np.testing.assert_allclose(found["corners"], corners[0].detach(), atol=1e-4)
+    np.testing.assert_allclose(found["corners"], corners[0].detach(), atol=1e-4 if turns else 1e-5)
     np.testing.assert_allclose(found["scores"], logits[0].detach(), atol=1e-5)
     assert b"network.py" not in (tmp_path / "model.onnx").read_bytes()
 
