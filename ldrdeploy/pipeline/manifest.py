@@ -54,6 +54,8 @@ class Variant(BaseModel, frozen=True):
     raised: tuple[RaisedLayer, ...] = ()
     raised_time: float | None = None
     """This variant's time on the host, as a multiple of its time with no layer raised."""
+    float_time: float | None = None
+    """This variant's time on the host, as a multiple of its time with every layer in float."""
 
 
 class FileRecord(BaseModel, frozen=True):
