@@ -19,6 +19,9 @@ NORMALIZATIONS: dict[str, tuple[Triple, Triple]] = {
 }
 """Mean and standard deviation, in pixel values."""
 
+CORNER_UNITS = ("fraction", "pixels", "symmetric")
+"""Corners run from 0 to 1, from 0 to the input's width and height, or from -1 to 1."""
+
 
 class Head(NamedTuple):
     """Neighbouring values of the model's outputs, or channels of its maps, with one meaning."""
@@ -46,6 +49,8 @@ class ModelOptions:
     """Width and height."""
     heads: str | None = None
     """What the outputs hold, in order, such as "corners:8,borders:192,class:2"."""
+    corner_units: str | None = None
+    """One of `CORNER_UNITS`. With None, import settles it from what the model gives."""
 
     def __post_init__(self) -> None:
         if self.normalize not in NORMALIZATIONS:
@@ -61,6 +66,10 @@ class ModelOptions:
             raise InputError("--std must be above 0.")
         if sorted(self.corner_order) != sorted(CORNER_NAMES):
             raise InputError("--corner-order must name tl, bl, br and tr, each once.")
+        if self.corner_units not in (None, *CORNER_UNITS):
+            raise InputError(
+                f"--corner-units is {self.corner_units!r}; choose one of {', '.join(CORNER_UNITS)}."
+            )
         if self.size and min(self.size) < 1:
             raise InputError("--size needs a width and a height above 0, such as 224x224.")
         self.stated_heads()
