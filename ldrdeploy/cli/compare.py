@@ -29,19 +29,20 @@ def command(
 ) -> None:
     """Set devices and releases side by side. Ratios are to the first that is named."""
     from ldrdeploy.bench import storage
+    from ldrdeploy.files import check_file, write_files
     from ldrdeploy.report.compare import page, table
     from ldrdeploy.report.terminal import print_line, print_table
 
     if photos_from and not html:
         raise click.UsageError("--photos-from needs --html.")
     for path in filter(None, (csv, html)):
-        storage.check_file(path)
+        check_file(path)
     merged = storage.find_results(paths)
     rows = table.compare(merged)
     if html:
-        storage.write_files(html.parent, {html.name: page.page(merged, photos_from=photos_from)})
+        write_files(html.parent, {html.name: page.page(merged, photos_from=photos_from)})
     if csv:
-        storage.write_files(csv.parent, {csv.name: table.as_csv(rows)})
+        write_files(csv.parent, {csv.name: table.as_csv(rows)})
     if as_json:
         print_json({"rows": [row.record() for row in rows]})
         return

@@ -85,6 +85,7 @@ def _merge(
     as_json: bool,
 ) -> NoReturn:
     from ldrdeploy.bench import storage
+    from ldrdeploy.files import write_files
     from ldrdeploy.gates.results import judge
     from ldrdeploy.report.results import print_results, reports
 
@@ -95,7 +96,7 @@ def _merge(
     if _typed("max_slowdown", "max_regression") and not all(one.baseline for one in merged):
         raise click.UsageError("Some of these results were measured without a baseline.")
     if out:
-        storage.write_files(storage.prepare_folder(out, "gate"), reports(merged, verdict))
+        write_files(storage.prepare_folder(out, "gate"), reports(merged, verdict))
     if as_json:
         print_json({"release": merged[0].release, "verdict": verdict})
     else:

@@ -31,6 +31,7 @@ def measure_and_report(
     plan: "Plan", devices: Sequence[str], access: "Access", out: Path | None, as_json: bool
 ) -> NoReturn:
     from ldrdeploy.bench import lab, storage
+    from ldrdeploy.files import write_files
     from ldrdeploy.report.results import print_results, reports
 
     folder = storage.prepare_folder(out, plan.command)
@@ -38,8 +39,8 @@ def measure_and_report(
         results = lab.measure(plan, devices, access)
     except lab.Interrupted as interruption:
         results = interruption.results
-    storage.write_files(folder, {storage.RESULTS: results.model_dump_json() + "\n"})
-    storage.write_files(folder, reports([results], results.verdict))
+    write_files(folder, {storage.RESULTS: results.model_dump_json() + "\n"})
+    write_files(folder, reports([results], results.verdict))
     if as_json:
         print_json(results)
     else:

@@ -6,13 +6,14 @@ from typing import Any
 from pydantic import BaseModel
 
 from ldrdeploy.errors import InputError
+from ldrdeploy.files import is_release
 from ldrdeploy.gates.records import FLOAT, Accuracy
 from ldrdeploy.graph.export import FloatRunner
 from ldrdeploy.pipeline import inputs
 from ldrdeploy.pipeline.cache import Cache
 from ldrdeploy.pipeline.diagnosis import judge_float
 from ldrdeploy.pipeline.evaluation import Evaluation, Subject
-from ldrdeploy.pipeline.folder import FLOAT_ONNX, Release, is_release
+from ldrdeploy.pipeline.folder import FLOAT_ONNX, Release
 from ldrdeploy.pipeline.settings import Settings
 from ldrdeploy.pipeline.source import read_source
 from ldrdeploy.pipeline.subjects import float_subject, release_subjects

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from pydantic_core import to_jsonable_python
 
 from ldrdeploy.errors import InputError
+from ldrdeploy.files import LITTER, MANIFEST
 from ldrdeploy.pipeline.manifest import FileRecord, Manifest
 from ldrdeploy.stored import read_record
 from ldrdeploy.targets import get_target
@@ -18,15 +19,11 @@ if TYPE_CHECKING:
     from ldrdeploy.importer import ModelOptions
     from ldrdeploy.targets.contract import Runner
 
-MANIFEST = "manifest.json"
 REPORT = "report.html"
 RESULTS = "results.json"
 FLOAT_GRAPH = "graphs/float.npz"
 FLOAT_ONNX = "onnx/model.fp32.onnx"
 INT8_ONNX = "onnx/model.int8.onnx"
-
-_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
-"""File managers leave these in any folder that is looked at."""
 
 
 @dataclass(frozen=True)
@@ -119,10 +116,6 @@ class Release:
                 raise InputError(f"--{flag} cannot change {self.folder}; start from the ONNX file.")
 
 
-def is_release(path: Path | str) -> bool:
-    return Path(path, MANIFEST).is_file()
-
-
 def file_record(path: Path) -> FileRecord:
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
@@ -132,9 +125,7 @@ def file_record(path: Path) -> FileRecord:
 def list_files(folder: Path) -> dict[str, Path]:
     """Everything in a release but folders and the manifest, by its name in the manifest."""
     paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
-    named = {
-        path.relative_to(folder).as_posix(): path for path in paths if path.name not in _LITTER
-    }
+    named = {path.relative_to(folder).as_posix(): path for path in paths if path.name not in LITTER}
     return {name: named[name] for name in sorted(named) if name != MANIFEST}
 
 

@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from ldrdeploy.errors import InputError
+from ldrdeploy.files import is_release
 from ldrdeploy.gates.verdict import Status, Verdict
-from ldrdeploy.pipeline.folder import Release, file_record, is_release, list_files
+from ldrdeploy.pipeline.folder import Release, file_record, list_files
 from ldrdeploy.pipeline.manifest import Manifest
 
 

@@ -9,11 +9,12 @@ from typing import Any
 
 from ldrdeploy import quantize
 from ldrdeploy.errors import InputError
+from ldrdeploy.files import is_release
 from ldrdeploy.gates.verdict import Verdict
 from ldrdeploy.graph import Graph
 from ldrdeploy.pipeline import inputs, stages
 from ldrdeploy.pipeline.cache import Cache
-from ldrdeploy.pipeline.folder import FLOAT_GRAPH, Release, is_release
+from ldrdeploy.pipeline.folder import FLOAT_GRAPH, Release
 from ldrdeploy.pipeline.manifest import Manifest, Variant
 from ldrdeploy.pipeline.settings import Settings
 from ldrdeploy.pipeline.source import read_source
