@@ -11,7 +11,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ldrdeploy.data.resize import resize as resize_image
+from ldrdeploy.data.yuv import to_rgb
 from ldrdeploy.errors import InputError
+from ldrdeploy.geometry import Size
 from ldrdeploy.native.runner import LibraryRunner
 from ldrdeploy.targets.contract import Outputs
 
@@ -99,3 +102,17 @@ def camera_planes(rgb: Pixels) -> list[Pixels]:
     half = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     vu = np.ascontiguousarray(cv2.cvtColor(half, cv2.COLOR_RGB2YCrCb)[..., 1:], np.uint8)
     return [np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8), vu[..., 1], vu[..., 0]]
+
+
+def camera_input(rgb: Pixels, size: Size, resize: str) -> Pixels:
+    """The RGB image of `size` that `FrameRunner.run_frame` ought to give the model for this frame.
+
+    No library takes part, so a faulty one shows as a difference. Each chroma sample of the NV21
+    frame stands for its 2x2 pixels; Y, U and V are resized, and only then converted to RGB.
+    """
+    height, width = rgb.shape[:2]
+    luma, *chroma = camera_planes(rgb)
+    doubled = cv2.resize(np.dstack(chroma), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
+    planes = luma[..., None], np.asarray(doubled[:height, :width], np.uint8)
+    small = np.dstack([resize_image(plane, size, resize) for plane in planes])
+    return to_rgb(small, Format.YUV_FULL.name)

@@ -4,9 +4,9 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ldrdeploy.data.yuv import matrices
 from ldrdeploy.graph import Graph
 from ldrdeploy.kernels.frames import PICKERS, Picker, frame_functions
-from ldrdeploy.kernels.frames.colour import matrices
 from ldrdeploy.kernels.isa import Architecture
 from ldrdeploy.native import sources
 from ldrdeploy.native.objects import compile_llvm, write_llvm

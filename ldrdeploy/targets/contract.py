@@ -57,8 +57,17 @@ class Target(Protocol):
     def unsupported(self, graph: Graph) -> list[str]:
         """A sentence for each node of a float graph that this target cannot compile."""
 
-    def build(self, graphs: Mapping[str, Graph], packaging: Packaging, folder: Path) -> None:
-        """Write the artifact into the empty `folder`, from one graph per variant, reproducibly."""
+    def build(
+        self,
+        graphs: Mapping[str, Graph],
+        packaging: Packaging,
+        folder: Path,
+        resize: str = "bilinear",
+    ) -> None:
+        """Write the artifact into the empty `folder`, from one graph per variant, reproducibly.
+
+        Its entry points for whole frames resize them by the method `resize` of data/resize.py.
+        """
 
     def load(self, folder: Path, packaging: Packaging, variant: str) -> Runner:
         """Open what `build` wrote."""

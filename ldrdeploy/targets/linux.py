@@ -15,7 +15,9 @@ ABIS = {"x86_64": "x86_64", "aarch64": "aarch64"}
 _FILES = ("ldrnet-config.cmake", "example/CMakeLists.txt", "example/locate.c.jinja")
 
 
-def build(graphs: Mapping[str, Graph], packaging: Packaging, folder: Path) -> None:
+def build(
+    graphs: Mapping[str, Graph], packaging: Packaging, folder: Path, resize: str = "bilinear"
+) -> None:
     native.build_libraries(graphs["int8"], packaging, folder, "linux", ABIS)
     for name in _FILES:
         sources.write(f"linux/{name}", graphs["int8"], packaging, (folder / name).parent)

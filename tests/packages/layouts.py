@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from ldrdeploy.data.resize import resize
-from ldrdeploy.kernels.frames.colour import matrices
+from ldrdeploy.data.yuv import to_rgb
 from ldrdeploy.native.camera import Format
 
 ROTATIONS = (0, 90, 180, 270)
@@ -38,23 +38,11 @@ class Layout:
         else:
             channels = [self._bytes(0, y, x), *(self._bytes(n, y // 2, x // 2) for n in (1, 2))]
         small = resize(np.rot90(np.dstack(channels), -self.rotation // 90), size)
-        return small if self.format < Format.YUV_FULL else to_rgb(small, self.format)
+        return small if self.format < Format.YUV_FULL else to_rgb(small, self.format.name)
 
     def _bytes(self, number, y, x, channel=0):
         block, offset, _, rows, pixels = self.planes[number]
         return np.frombuffer(self.blocks[block], np.uint8)[offset + y * rows + x * pixels + channel]
-
-
-def to_rgb(yuv, format):
-    black, gain, v_red, u_green, v_green, u_blue = matrices()[format.name]
-    y, u, v = np.moveaxis(yuv - np.array([black, 128, 128]), -1, 0)
-
-    def scaled(values, factor):
-        return values * 256 * factor + 2**14 >> 15
-
-    grey = (y * 128 * gain + 2**14 >> 15) + 16
-    tints = scaled(v, v_red), scaled(u, u_green) + scaled(v, v_green), scaled(u, u_blue)
-    return np.stack([grey + tint >> 5 for tint in tints], -1).clip(0, 255).astype(np.uint8)
 
 
 @st.composite

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ldrdeploy.data.yuv import to_rgb
 from ldrdeploy.devices import qemu
 from ldrdeploy.graph import Graph, Node, Shape, ops
 from ldrdeploy.kernels.isa import ARCHITECTURES
@@ -20,7 +21,7 @@ from ldrdeploy.native.camera import Format
 from ldrdeploy.native.frames import frame_objects
 from ldrdeploy.resources import TARGET_SOURCES
 from ldrdeploy.targets.contract import Packaging
-from tests.packages.layouts import ROTATIONS, Layout, layouts, to_rgb
+from tests.packages.layouts import ROTATIONS, Layout, layouts
 
 SIZES = ((5, 3), (37, 21), (48, 64))
 # Each instruction set, on the oldest CPU that has its frame kernels.
@@ -107,6 +108,6 @@ def test_colours_are_within_a_level_of_the_standards():
     for format, (black, gain, v_red, u_green, v_green, u_blue) in standards.items():
         matrix = np.array([[gain, 0, v_red], [gain, -u_green, -v_green], [gain, u_blue, 0]])
         exact = ((yuv - np.array([black, 128, 128])) @ matrix.T).clip(0, 255)
-        assert np.abs(to_rgb(yuv, format) - exact).max() < 0.6
+        assert np.abs(to_rgb(yuv, format.name) - exact).max() < 0.6
     by_opencv = cv2.cvtColor(np.ascontiguousarray(yuv[..., [0, 2, 1]]), cv2.COLOR_YCrCb2RGB)
-    assert np.abs(to_rgb(yuv, Format.YUV_FULL) - by_opencv.astype(int)).max() <= 1
+    assert np.abs(to_rgb(yuv, "YUV_FULL") - by_opencv.astype(int)).max() <= 1

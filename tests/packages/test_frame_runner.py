@@ -5,7 +5,7 @@ import pytest
 
 from ldrdeploy.data.resize import resize
 from ldrdeploy.errors import InputError
-from ldrdeploy.native.camera import Format, Frame, camera_planes
+from ldrdeploy.native.camera import Format, Frame, camera_input, camera_planes
 from tests.packages.layouts import ROTATIONS
 
 
@@ -48,6 +48,7 @@ def test_resize_takes_any_view(runner, photo):
 def test_a_camera_frame_is_seen_nearly_as_its_rgb_is(runner, photo):
     small = resize(photo, (40, 56))
     seen = runner.prepare(Frame(Format.YUV_FULL, camera_planes(photo)))
+    np.testing.assert_array_equal(seen, camera_input(photo, (40, 56), "bilinear"))
     assert np.abs(seen - small.astype(int)).mean() < 2
     np.testing.assert_allclose(runner.run_frame(photo)["corners"], runner(seen)["corners"], 1e-6)
 

@@ -8,23 +8,10 @@ Converting after resizing does the work once for each pixel of the model, not of
 
 from typing import Any
 
+from ldrdeploy.data.yuv import FRACTION_BITS
 from ldrdeploy.kernels.frames.picking import halves
 from ldrdeploy.kernels.isa import InstructionSet
 from ldrdeploy.kernels.tir import Builder, shuffle
-
-_BITS = 5
-"""Of the fractions that sums keep: the most that leave int16 room for a bright, saturated blue."""
-_YUV = {
-    "YUV_FULL": (0.299, 0.114, False),
-    "YUV_VIDEO": (0.299, 0.114, True),
-    "YUV_709_FULL": (0.2126, 0.0722, False),
-    "YUV_709_VIDEO": (0.2126, 0.0722, True),
-}
-
-
-def matrices() -> dict[str, list[int]]:
-    """For each format: Y of black, the gain of Y, then V to R, U to G, V to G and U to B."""
-    return {name: _matrix(*definition) for name, definition in _YUV.items()}
 
 
 def convert(builder: Builder, isa: InstructionSet, paired: bool) -> Any:
@@ -40,20 +27,12 @@ def convert(builder: Builder, isa: InstructionSet, paired: bool) -> Any:
         if paired:
             u, v = halves((us + x * 2).load("uint8", 2 * lanes))
         u, v = (u - 128) << 8, (v - 128) << 8
-        grey = isa.scale16((y - black) << 7, gain) + (1 << _BITS - 1)
+        grey = isa.scale16((y - black) << 7, gain) + (1 << FRACTION_BITS - 1)
         tints = (
             isa.scale16(v, v_red),
             isa.scale16(u, u_green) + isa.scale16(v, v_green),
             isa.scale16(u, u_blue),
         )
-        planes = [(grey + tint >> _BITS).clip(0, 255).cast("uint8") for tint in tints]
+        planes = [(grey + tint >> FRACTION_BITS).clip(0, 255).cast("uint8") for tint in tints]
         (rgb + x * 3).store(shuffle(planes, [at % 3 * lanes + at // 3 for at in range(3 * lanes)]))
     return builder.function()
-
-
-def _matrix(red: float, blue: float, video: bool) -> list[int]:
-    black, luma, chroma = (16, 255 / 219, 255 / 224) if video else (0, 1.0, 1.0)
-    v_red, u_blue, green = 2 * (1 - red), 2 * (1 - blue), 1 - red - blue
-    tints = v_red, -u_blue * blue / green, -v_red * red / green, u_blue
-    gains = [luma * 2 ** (8 + _BITS), *(tint * chroma * 2 ** (7 + _BITS) for tint in tints)]
-    return [black, *map(round, gains)]

@@ -15,7 +15,9 @@ ABIS = {"aarch64": "arm64-v8a", "armv7": "armeabi-v7a", "x86_64": "x86_64"}
 _GLUE = ("android/jni.h", "android/bridge.c")
 
 
-def build(graphs: Mapping[str, Graph], packaging: Packaging, folder: Path) -> None:
+def build(
+    graphs: Mapping[str, Graph], packaging: Packaging, folder: Path, resize: str = "bilinear"
+) -> None:
     native.build_libraries(graphs["int8"], packaging, folder, "android", ABIS, _GLUE)
     archive.write(graphs["int8"], packaging, folder, _libraries(folder, packaging))
 

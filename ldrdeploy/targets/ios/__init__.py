@@ -40,7 +40,9 @@ def unsupported(graph: Graph) -> list[str]:
     return faults
 
 
-def build(graphs: Mapping[str, Graph], packaging: Packaging, folder: Path) -> None:
+def build(
+    graphs: Mapping[str, Graph], packaging: Packaging, folder: Path, resize: str = "bilinear"
+) -> None:
     from ldrdeploy.targets.ios import lowering, mlpackage, swift
 
     packages = {name: package_path(folder, packaging, name) for name in variants(packaging)}

@@ -23,7 +23,9 @@ def unsupported(graph: Graph) -> list[str]:
     return []
 
 
-def build(graphs: Mapping[str, Graph], packaging: Packaging, folder: Path) -> None:
+def build(
+    graphs: Mapping[str, Graph], packaging: Packaging, folder: Path, resize: str = "bilinear"
+) -> None:
     from ldrdeploy.targets.openvino import ir, lowering
 
     graph, prefix = graphs["int8"], packaging.name.lower()
