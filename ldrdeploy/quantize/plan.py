@@ -1,5 +1,6 @@
 """Which convolutions compute in integers, and which tensors are stored as bytes."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -7,8 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ldrdeploy.graph import Graph, Node, ops, reference
+from ldrdeploy.quantize.probabilities import probability_tensors
 
 _MOVERS = (ops.Concat, ops.Slice, ops.DepthToSpace)
+_FEW_VALUES = 16
+"""A tensor this small holds results, such as four corners, and is no feature map."""
 
 
 @dataclass(frozen=True)
@@ -22,14 +26,16 @@ class Plan:
 def make_plan(graph: Graph, raised: Collection[str] = ()) -> Plan:
     """Every convolution that can is integer, unless `raised`. Only what those read is quantized.
 
-    A tensor that merely gets moved on its way to one is quantized where it is made.
+    A tensor that merely gets moved on its way to one is quantized where it is made. The outputs and
+    the probabilities of a softmax are never quantized, so what reads them stays in float.
     """
+    exact = {*graph.outputs.values(), *probability_tensors(graph)}
     layers = [node for node in graph.nodes if _can_be_integer(graph, node)]
-    layers = [node for node in layers if node.name not in raised]
+    layers = [node for node in layers if node.name not in raised and exact.isdisjoint(node.inputs)]
     tensors = {name for node in layers for name in node.inputs}
     for node in reversed(graph.nodes):
         if node.name in tensors and only_moves(node):
-            tensors.update(name for name in node.inputs if name not in graph.outputs.values())
+            tensors.update(name for name in node.inputs if name not in exact)
     return Plan(
         tuple(node.name for node in layers),
         tuple(node.name for node in graph.nodes if node.name in tensors),
@@ -70,6 +76,6 @@ def _can_be_integer(graph: Graph, node: Node) -> bool:
     return (
         isinstance(node.op, ops.Conv)
         and graph[node.inputs[0]].shape[1:] != (1, 1)
+        and math.prod(graph[node.inputs[0]].shape) > _FEW_VALUES
         and node.op.low <= 0 < node.op.high
-        and not set(node.inputs) & set(graph.outputs.values())
     )
