@@ -19,6 +19,8 @@ _LABEL_FOLDER = re.compile(
 )
 _MASK_SUFFIX = re.compile(r"[-_. ](mask|gt|seg)$", re.I)
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+_SECOND_MASKS = "SegmentationObject"
+"""Pascal VOC's layout, which CVAT exports, repeats the masks here with a colour for each object."""
 
 
 def walk(folder: Path) -> list[Path]:
@@ -57,7 +59,9 @@ class Tree:
     def around(cls, folder: Path) -> "Tree":
         """Where the images of the labels in `folder` may be: beside `labels/`, or else inside."""
         homes = [f for f in (folder, *folder.parents)[:3] if _LABEL_FOLDER.fullmatch(f.name)]
-        return cls(homes[0].parent if homes else folder)
+        # A set that has its own images/ is whole, whatever the folders above it are called.
+        is_whole = (folder / "images").is_dir() and folder not in homes
+        return cls(homes[0].parent if homes and not is_whole else folder)
 
     @cached_property
     def files(self) -> list[Path]:
@@ -65,7 +69,11 @@ class Tree:
 
     @cached_property
     def media(self) -> list[Path]:
-        return [file for file in self.files if is_media(file.name)]
+        return [
+            file
+            for file in self.files
+            if is_media(file.name) and _SECOND_MASKS not in self._parts(file)
+        ]
 
     @cached_property
     def stems(self) -> set[str]:

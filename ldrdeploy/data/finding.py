@@ -24,7 +24,12 @@ class Finder:
         self._indices: dict[tuple[str, Path], _Index] = {}
 
     def __call__(self, label: Label) -> Path | None:
-        written = label.image.strip().replace("\\", "/")
+        for written in label.paths or [label.image]:
+            if found := self._find(written.strip().replace("\\", "/"), label):
+                return found
+        return None
+
+    def _find(self, written: str, label: Label) -> Path | None:
         direct = os.path.normpath(label.file.parent / written)
         if is_media(written) and os.path.isfile(direct):  # noqa: PTH113 (no name makes it raise)
             return Path(direct)
@@ -50,11 +55,13 @@ class Finder:
             depth = max(1, len(own_parts) - len(self._tree.root.parts))
             if moved or shared >= min(depth, len(parts)):
                 ranked[shared, len(words & own_words)] += self._files[folder]
-        index = defaultdict(list)
+        index, uploaded = defaultdict(list), defaultdict(list)
         for file in ranked[max(ranked, default=(0, 0))]:
             index[fold(file.name)].append(file)
             index[fold(file.stem)].append(file)
-        return index
+            # Web tools replace the spaces in an upload's name, and drop its punctuation.
+            uploaded[re.sub(r"[^-\w.]", "", fold(file.name).replace(" ", "_"))].append(file)
+        return uploaded | index
 
     @cached_property
     def _files(self) -> dict[Path, list[Path]]:

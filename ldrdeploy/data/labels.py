@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from ldrdeploy.errors import DataError
 from ldrdeploy.geometry import CORNER_NAMES, Points, Size
 
@@ -30,11 +32,24 @@ class Shape:
     """Whether the format says that the points are tl, bl, br, tr."""
     box: bool = False
     """Whether it is only a bounding box, which says nothing of corners."""
+    origin: str = ""
+    """Its own line, in a format that has one for each shape."""
 
     @property
     def is_drawn(self) -> bool:
         """Equal points, such as all zeros, stand for "no document"."""
         return bool((self.points != self.points[:1]).any())
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Dot:
+    """A point that was placed on its own, and may be one corner of a document."""
+
+    point: Points
+    """Of shape (1, 2)."""
+    name: str
+    group: object = None
+    """Shared by the points of one document, where the labelling tool groups them."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -55,6 +70,10 @@ class Label:
     clip: str = ""
     class_index: int | None = None
     mask: Path | None = None
+    paths: Sequence[str] = ()
+    """Where the exporter may have put the image, likeliest first. By default, at `image`."""
+    may_be_deleted: bool = False
+    """Whether a missing image only means that the frame was deleted in the labelling tool."""
 
 
 class Notes:
@@ -93,6 +112,38 @@ def keypoints(points: Points, names: Sequence[object], kind: str, origin: str) -
     if set(corners) != set(CORNER_NAMES):
         return Shape(points, kind)
     return Shape(points[[corners.index(name) for name in CORNER_NAMES]], kind, own_corners=True)
+
+
+def with_dots(shapes: list[Shape], dots: Sequence[Dot], origin: str) -> list[Shape]:
+    """Add the documents that were labelled as four separate points.
+
+    Points that are named as corners are the document, whatever else was drawn. Beside an outline,
+    points that do not come in fours are landmarks of some other kind.
+    """
+    groups: dict[object, list[Dot]] = defaultdict(list)
+    for dot in dots:
+        groups[dot.group if len(dots) > 4 else None].append(dot)
+    outlined = not all(shape.box for shape in shapes)
+    quads = [
+        keypoints(np.concatenate([d.point for d in group]), [d.name for d in group], "", origin)
+        for group in groups.values()
+        if len(group) == 4 or not outlined
+    ]
+    return [quad for quad in quads if quad.own_corners] or shapes + quads
+
+
+def has_placeholder(points: Points, unlabelled: Sequence[bool], size: Size | None) -> bool:
+    """Whether a keypoint that is marked as unlabelled, or as outside, has no true position.
+
+    Tools leave such a point at (0, 0), or wherever in the image it last was. One that lies beyond
+    the image's edge was put there on purpose.
+    """
+    marked = points[np.array(unlabelled, bool)]
+    return bool(((marked >= 0) & (marked <= (size or 0))).all(1).any())
+
+
+def run_length_mask(origin: str) -> DataError:
+    return DataError(f"{origin} is a run-length mask. Export polygons, or mask images.")
 
 
 def unplaced_corner(origin: str) -> DataError:

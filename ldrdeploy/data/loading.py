@@ -9,7 +9,7 @@ from pathlib import Path
 from ldrdeploy.data.clips import assign_clips
 from ldrdeploy.data.dataset import Dataset, Sample
 from ldrdeploy.data.files import Tree, fold, is_media
-from ldrdeploy.data.formats import READERS, mask_images, recognise, yolo
+from ldrdeploy.data.formats import READERS, mask_images, recognise, yolo, yolo_splits
 from ldrdeploy.data.images import image_header
 from ldrdeploy.data.labels import Label, Notes, some
 from ldrdeploy.data.resolving import resolve
@@ -33,7 +33,7 @@ def load_dataset(path: Path | str, *, labelled: bool = True) -> Dataset:
     path = Path(os.path.abspath(path))  # noqa: PTH100 (links are kept, and `..` is not)
     if not labelled and (path.is_dir() or is_media(path.name)):
         return _unlabelled(path)
-    dataset = _labelled(yolo.validation_labels(path) if yolo.is_description(path) else path)
+    dataset = _labelled(path)
     if labelled:
         return dataset
     bare = (Sample(s.name, s.path, s.size, s.clip, s.position) for s in dataset)
@@ -42,15 +42,20 @@ def load_dataset(path: Path | str, *, labelled: bool = True) -> Dataset:
 
 def _labelled(path: Path) -> Dataset:
     notes = Notes()
-    tree = Tree.around(path if path.is_dir() else path.parent)
-    name, labels = (_read_folder if path.is_dir() else _read_file)(path, tree, notes)
+    if yolo_splits.is_split(path):
+        name, (labels, tree) = yolo.NAME, yolo_splits.read(path, notes)
+    else:
+        tree = Tree.around(path if path.is_dir() else path.parent)
+        name, labels = (_read_folder if path.is_dir() else _read_file)(path, tree, notes)
+        if name == yolo.NAME:
+            labels = yolo.settle(labels)
     if not labels:
-        raise DataError(f"{path} is in the format of {name}, but lists no frames.")
+        raise DataError(f"{path} is in the format of {name}, but lists no frames with labels.")
     samples, own_corners = resolve(labels, tree, notes)
     if path.is_dir():
         for file in _without_labels(samples, tree):
             if name == yolo.NAME and not is_video(file):
-                notes.add("In YOLO, an image without a label has no document", tree.name(file))
+                notes.add(yolo_splits.NO_LABEL, tree.name(file))
                 samples.append(replace(_frames_of(file, tree)[0], class_index=0))
             else:
                 notes.add("Files without a label were left out", tree.name(file))

@@ -15,12 +15,19 @@ from ldrdeploy.geometry import Points, Size
 
 Mask = NDArray[np.bool_]
 
+_VOID = 255
+"""Pascal VOC's class for the pixels along an object's edge, which belong to no class."""
+_CLASSES = 32
+
 
 def read_mask(path: Path) -> Mask:
     """Where a mask is not black or transparent, be it 0 and 255, class numbers or colours."""
     with open_image(path) as image:
         lossy = image.format == "JPEG"
         ImageOps.exif_transpose(image, in_place=True)
+        if image.mode in ("L", "P") and not lossy and _has_void(image.histogram()):
+            classes = np.asarray(image)
+            return (classes > 0) & (classes < _VOID)
         if image.has_transparency_data:
             layer = image.convert("RGBA")
             image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), layer)
@@ -33,6 +40,15 @@ def read_mask(path: Path) -> Mask:
     # Soft edges and JPEG's ringing are not the document, but class 1 beside class 2 is.
     top = levels.max()
     return levels > (top / 2 if top > 100 or lossy or levels.dtype.kind == "f" else 0)
+
+
+def _has_void(counts: list[int]) -> bool:
+    """Whether a histogram is of a background, small class numbers and a thinner band of void."""
+    return bool(
+        counts[0]
+        and 0 < counts[_VOID] < sum(counts[1:_CLASSES])
+        and not any(counts[_CLASSES:_VOID])
+    )
 
 
 def resize_mask(mask: Mask, size: Size) -> Mask:

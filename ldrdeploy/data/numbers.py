@@ -43,6 +43,10 @@ class Numbers:
             raise DataError(f"{origin} has {len(cells)} coordinates, which are not x, y pairs.")
         return np.array([self(cell, origin) for cell in cells]).reshape(-1, 2)
 
+    def pairs(self, pairs: Iterable[Sequence[object]], origin: str) -> Points:
+        """From (x, y), (x, y)..."""
+        return self.points([value for x, y in pairs for value in (x, y)], origin)
+
     def whole(self, cell: object, origin: str) -> int:
         value = self(cell, origin)
         if value < 0 or not value.is_integer():

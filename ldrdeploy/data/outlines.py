@@ -40,12 +40,6 @@ def to_pixels(shape: Shape, label: Label, size: Size, orientation: int, notes: N
     drawn_on = label.size or size
     fractions = shape.points if in_fractions(shape) else shape.points / drawn_on
     if drawn_on == size:
-        if orientation > 4 and not label.size and _fits_only_sideways(shape.points, size):
-            raise DataError(
-                f"{label.origin}: the corners fit {label.image} as it is stored, and not as its "
-                "EXIF rotation shows it. Label the upright image, or give the labelled size in "
-                "the columns image_width and image_height."
-            )
         if orientation != 1:
             notes.add("Labels are taken to be on images as EXIF turns them upright", label.origin)
         return fractions * size if in_fractions(shape) else shape.points
@@ -61,6 +55,50 @@ def to_pixels(shape: Shape, label: Label, size: Size, orientation: int, notes: N
         f"{label.origin} was made on an image of {drawn_on[0]}x{drawn_on[1]}, "
         f"but {label.image} is {size[0]}x{size[1]}."
     )
+
+
+class RotationCheck:
+    """Whether the labels of photos that EXIF turns on their side fit the way that they are read.
+
+    One corner outside the frame proves nothing, since documents do leave the frame. But labels
+    made on the photos the other way up overshoot one side often, and the other side hardly ever.
+    """
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._agreeing = 0
+        self._contrary: list[Label] = []
+
+    def add(self, shape: Shape, label: Label, size: Size, orientation: int) -> None:
+        if orientation <= 4 or in_fractions(shape):
+            return
+        drawn_on = label.size or size
+        self._count += 1
+        self._agreeing += _fits_only(shape.points, drawn_on)
+        if _fits_only(shape.points, drawn_on[::-1]):
+            self._contrary.append(label)
+
+    def finish(self) -> None:
+        by_chance = min(self._count / 3, 2 + self._count / 20)
+        if len(self._contrary) <= max(self._agreeing, by_chance):
+            return
+        first = self._contrary[0]
+        remedy = (
+            "The image size that the labels state has its width and height swapped; correct it."
+            if first.size
+            else "Label the upright images, or give the labelled size in the columns image_width "
+            "and image_height."
+        )
+        raise DataError(
+            f"{first.origin}: the corners fit {first.image} only if it is turned on its side, as "
+            f"on {len(self._contrary)} of the {self._count} photos with an EXIF rotation. {remedy}"
+        )
+
+
+def _fits_only(points: Points, size: Size) -> bool:
+    """Whether the points fit a frame of `size`, and clearly not the same frame on its side."""
+    reach = points.max(0)
+    return bool((reach <= size).all() and (reach > np.multiply(size[::-1], 1.1)).any())
 
 
 def to_corners(points: Points, shape: Shape, label: Label, notes: Notes) -> tuple[Points, bool]:
@@ -89,11 +127,6 @@ def is_in_view(corners: Points, size: Size) -> bool:
     if ((corners > 0) & (corners < size)).all(1).any():
         return True
     return shapely.Polygon(corners).intersection(shapely.box(0, 0, *size)).area > 0
-
-
-def _fits_only_sideways(points: Points, size: Size) -> bool:
-    reach = points.max(0)
-    return bool((reach > np.multiply(size, 1.1)).any() and (reach <= size[::-1]).all())
 
 
 def _same_proportions(first: Sequence[int], second: Size) -> bool:

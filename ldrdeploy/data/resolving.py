@@ -47,9 +47,15 @@ class _Resolver:
         self._first_in_fractions: dict[bool, str] = {}
         self._missing: set[tuple[Path, str]] = set()
         self._out_of_view: list[str] = []
+        self._rotation = outlines.RotationCheck()
 
     def add(self, label: Label) -> None:
         path = self._find(label)
+        if path is None and label.may_be_deleted:
+            self.notes.add(
+                "Frames with no image and no shape were left out as deleted", label.origin
+            )
+            return
         if path is None:
             if (label.file, label.image) in self._missing:
                 return
@@ -71,7 +77,10 @@ class _Resolver:
             self.notes.add("Labels that were given twice count once", label.origin)
 
     def finish(self) -> list[Sample]:
+        self._rotation.finish()
         samples = [sample for sample, _ in self._frames.values()]
+        if not samples:
+            raise DataError(f"None of the labelled frames is in {self.tree.root}.")
         if len(self._out_of_view) > sum(sample.corners is not None for sample in samples):
             raise DataError(
                 f"Most documents lie wholly outside their images, as at {self._out_of_view[0]}. "
@@ -100,6 +109,7 @@ class _Resolver:
 
     def _with_document(self, frame: Sample, orientation: int, shape: Shape, label: Label) -> Sample:
         self._check_units(shape, label)
+        self._rotation.add(shape, label, frame.size, orientation)
         points = outlines.to_pixels(shape, label, frame.size, orientation, self.notes)
         corners, own_corners = outlines.to_corners(points, shape, label, self.notes)
         if not outlines.is_in_view(corners, frame.size):

@@ -1,7 +1,9 @@
 """A file that may hold labels, parsed once for all the readers that look at it."""
 
+import csv
 import gzip
 import json
+import re
 import zlib
 from functools import cached_property
 from pathlib import Path
@@ -32,13 +34,24 @@ class Source:
 
     @cached_property
     def json(self) -> dict[str, Any]:
-        if self._opening != b"{" and self.path.suffix.lower() != ".json":
-            return {}
+        return self._json if isinstance(self._json, dict) else {}
+
+    @cached_property
+    def json_records(self) -> list[dict[str, Any]]:
+        """The objects of a JSON array, or the one object that the file holds."""
+        entries = self._json if isinstance(self._json, list) else [self._json]
+        return [entry for entry in entries if isinstance(entry, dict)]
+
+    def csv_rows(self, column: str) -> list[dict[str, str]]:
+        """The rows of a labelling tool's own CSV, or none unless its header has `column`."""
+        header = re.search(rf'([,;\t])"?{column}\b', "".join(self.lines[:1]).lower())
+        if header is None:
+            return []
         try:
-            content = json.loads(self._text, object_pairs_hook=_with_lower_keys)
-        except (ValueError, RecursionError) as error:
-            raise UnreadableFile(f"{self.name} is not valid JSON: {error}.") from None
-        return content if isinstance(content, dict) else {}
+            rows = list(csv.DictReader(self.lines, delimiter=header[1], restval=""))
+        except csv.Error as error:
+            raise UnreadableFile(f"{self.name} is not valid CSV: {error}.") from None
+        return [_with_lower_keys(row.items()) for row in rows if any(row.values())]
 
     @cached_property
     def xml(self) -> ElementTree.Element:
@@ -55,7 +68,7 @@ class Source:
 
     @cached_property
     def lines(self) -> list[str]:
-        return [] if self._opening in (b"{", b"<") else self._text.splitlines(keepends=True)
+        return [] if self._opening in (b"{", b"<") else self.text.splitlines(keepends=True)
 
     @property
     def is_blank(self) -> bool:
@@ -66,7 +79,16 @@ class Source:
         return self._bytes.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1]
 
     @cached_property
-    def _text(self) -> str:
+    def _json(self) -> Any:
+        if self._opening != b"{" and self.path.suffix.lower() != ".json":
+            return None
+        try:
+            return parse_json(self.text)
+        except (ValueError, RecursionError) as error:
+            raise UnreadableFile(f"{self.name} is not valid JSON: {error}.") from None
+
+    @cached_property
+    def text(self) -> str:
         try:
             return self._bytes.decode(json.detect_encoding(self._bytes))
         except UnicodeDecodeError:
@@ -90,6 +112,11 @@ class Source:
                 f"{self.name} is over the limit of {MAX_LABEL_BYTES >> 20} MB for a label file."
             )
         return content
+
+
+def parse_json(text: str) -> Any:
+    """JSON with its keys in lower case."""
+    return json.loads(text, object_pairs_hook=_with_lower_keys)
 
 
 def _with_lower_keys(pairs: Any) -> dict[str, Any]:

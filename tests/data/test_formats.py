@@ -27,6 +27,11 @@ FORMATS = [
     (writers.cvat_tracks, "CVAT", False, "card"),
     (writers.labelme, "LabelMe", False, "card"),
     (writers.yolo_pose, "YOLO", False, "card"),
+    (writers.yolo_polygons, "YOLO", False, "card"),
+    (writers.via_csv, "VIA", False, "card"),
+    (writers.label_studio, "Label Studio", False, "card"),
+    (writers.label_studio_min, "Label Studio", False, "card"),
+    (writers.label_studio_csv, "Label Studio", False, "card"),
 ]
 WRITERS = [entry[0] for entry in FORMATS]
 
@@ -63,7 +68,7 @@ def test_every_format_as_windows_saves_it(tmp_path, write, encoding):
 def test_a_label_whose_image_is_missing_is_named(tmp_path, write):
     path = write(tmp_path)
     load_dataset(path)[1].path.unlink()
-    with pytest.raises(DataError, match=r"the (image|video) \S+ is not in"):
+    with pytest.raises(DataError, match=r"the (image|video) .+ is not in"):
         load_dataset(path)
 
 
@@ -129,12 +134,45 @@ def test_one_damaged_file_is_named_and_never_dropped(tmp_path, write, file, cont
         ({"keypoints": [9, 9, 2, 90, 9, 2, 90, 90, 2, 0, 0, 0]}, "corner unlabelled"),
         ({"keypoints": [9, 9, 2] * 17}, "17 keypoints"),
         ({"segmentation": [[9, 9, 90, 9, 90, 90]]}, "not the corners of a convex"),
+        ({"bbox": [1, 2, 3, 4], "segmentation": [[]]}, "only a bounding box"),
+        ({"keypoints": [9, 9, 2, 90, 9, 2, 90, 90, 2, 9, 90, 0]}, "corner unlabelled"),
         ({"image_id": 99}, "image 99, which is not listed"),
     ],
 )
 def test_coco_that_holds_no_corners_says_so(tmp_path, annotation, message):
     with pytest.raises(DataError, match=message):
         load_dataset(writers.coco(tmp_path, lambda _: annotation))
+
+
+def test_coco_keypoints_marked_as_unlabelled_count_where_they_lie_outside(tmp_path):
+    def marked(quad):
+        return {"keypoints": [v for x, y in quad for v in (x, y, 2 * (x > 0 and y < SIZE[1]))]}
+
+    np.testing.assert_allclose(corners_of(writers.coco(tmp_path, marked)), EXPECTED)
+
+
+def test_a_coco_document_that_a_finger_cuts_in_two_is_whole(tmp_path):
+    left, right = [20, 20, 20, 180, 140, 180, 140, 20], [170, 20, 170, 180, 300, 180, 300, 20]
+    speck = [2, 2, 2, 4, 4, 4]
+    path = writers.coco(tmp_path, lambda _: {"segmentation": [left, speck, right]})
+    whole = [[20, 20], [20, 180], [300, 180], [300, 20]]
+    np.testing.assert_allclose(geometry.order_by_position(corners_of(path)[0]), whole)
+
+
+def test_via_points(tmp_path):
+    image(tmp_path / "a.jpg")
+    regions = [
+        {"shape_attributes": {"name": "point", "cx": x, "cy": y}, "region_attributes": {"is": name}}
+        for name, (x, y) in sorted(zip(geometry.CORNER_NAMES, TRUTH["turned"], strict=True))
+    ]
+    path = text(tmp_path / "via.json", {"a.jpg1": {"filename": "a.jpg", "regions": regions}})
+    assert corners_of(path)[0].tolist() == TRUTH["turned"]
+
+
+def test_a_set_may_lie_below_a_folder_called_labels(tmp_path):
+    for name in ("one", "two"):
+        writers.label_studio(tmp_path / "labels" / name)
+    assert load_dataset(tmp_path / "labels" / "one")[0].name == "images/upright.jpg"
 
 
 def labelme_of(folder, shapes, size=SIZE):
@@ -163,6 +201,23 @@ def test_named_points_are_put_in_order(tmp_path):
     assert dataset.own_corners
 
 
+def test_four_landmarks_inside_an_outline_are_not_the_document(tmp_path):
+    image(tmp_path / "a.jpg")
+    marks = [[100, 100], [100, 120], [150, 120], [150, 100]]
+    dots = [{"label": "hole", "points": [point], "shape_type": "point"} for point in marks]
+    assert labelme_of(tmp_path, [*dots, {"points": QUAD}])[0].corners.tolist() == QUAD
+
+
+def test_grouped_points_are_several_documents(tmp_path):
+    image(tmp_path / "a.jpg")
+    dots = [
+        {"points": [point], "shape_type": "point", "group_id": group}
+        for group, quad in enumerate([np.divide(QUAD, 4).tolist(), QUAD])
+        for point in quad
+    ]
+    assert labelme_of(tmp_path, dots)[0].corners.tolist() == QUAD
+
+
 def test_a_rounded_outline_gives_corners_and_keeps_its_shape(tmp_path):
     image(tmp_path / "a.jpg")
     quad = np.array(QUAD)
@@ -188,6 +243,57 @@ def test_labels_from_a_tool_that_ignored_exif_are_turned(tmp_path, orientation):
     Image.fromarray(stored).save(tmp_path / "a.jpg", exif=exif)
     frame = next(frames(labelme_of(tmp_path, [{"points": TRUTH["outside"]}]), None))
     assert mask_iou(frame.mask(SIZE[::-1]), frame.rgb[..., 0] > 127) > 0.999
+
+
+PORTRAIT = [[30, 40], [25, 290], [170, 295], [175, 35]]
+CENTRAL = [[30, 40], [25, 180], [170, 185], [175, 35]]
+OVER_THE_EDGE = [[30, 40], [25, 180], [170, 185], [240, 35]]
+
+
+def on_turned_photos(folder, quads, size=""):
+    """The photos are stored as 320x200, and shown as 200x320."""
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    rows = [writers.HEADER + ",image_width,image_height"]
+    for index, quad in enumerate(quads):
+        image(folder / f"{index}.jpg", exif=exif)
+        rows.append(f"{index}.jpg,{writers.joined(quad)},1,{size}")
+    return text(folder / "labels.csv", "\n".join(rows))
+
+
+@pytest.mark.parametrize(
+    "quads",
+    [[OVER_THE_EDGE, PORTRAIT], [OVER_THE_EDGE, CENTRAL, CENTRAL], [OVER_THE_EDGE, PORTRAIT] * 9],
+)
+def test_upright_labels_may_have_a_corner_outside_a_turned_photo(tmp_path, quads):
+    assert corners_of(on_turned_photos(tmp_path, quads)).tolist() == quads
+
+
+@pytest.mark.parametrize(
+    ("quads", "size", "message"),
+    [
+        ([QUAD, QUAD, QUAD, CENTRAL, PORTRAIT], "", "3 of the 5 photos .* Label the upright"),
+        ([QUAD] * 5 + [CENTRAL] * 25, "", "5 of the 30 photos"),
+        ([PORTRAIT, PORTRAIT, CENTRAL], "320,200", "width and height swapped"),
+    ],
+)
+def test_labels_that_keep_fitting_photos_the_other_way_up_are_refused(
+    tmp_path, quads, size, message
+):
+    with pytest.raises(DataError, match=message):
+        load_dataset(on_turned_photos(tmp_path, quads, size))
+
+
+def test_masks_in_the_layout_of_pascal_voc(tmp_path):
+    image(tmp_path / "JPEGImages" / "a.jpg")
+    classes = np.zeros(SIZE[::-1], np.uint8)
+    classes[37:163, 57:263], classes[40:160, 60:260] = 255, 1
+    for folder in ("SegmentationClass", "SegmentationObject"):
+        (tmp_path / folder).mkdir()
+        Image.fromarray(classes).save(tmp_path / folder / "a.png")
+    (sample,) = load_dataset(tmp_path)
+    np.testing.assert_array_equal(read_mask(sample.mask), classes == 1)
+    assert sample.name == "JPEGImages/a.jpg"
 
 
 def test_mask_images_give_masks_and_corners(tmp_path):

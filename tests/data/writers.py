@@ -1,5 +1,7 @@
 """One small set of frames, labelled in every format. A writer returns the path to load."""
 
+import csv
+import io
 import json
 
 import cv2
@@ -214,6 +216,94 @@ def yolo_pose(root):
             values = np.concatenate([(low + high) / 2, high - low, *(np.r_[p, 2] for p in points)])
             text(root / "labels" / "val" / f"{index}.txt", f"0 {joined(values.round(7), ' ')}\n")
     return text(root / "data.yaml", "train: images/train\nval: images/val\nnames:\n  0: card\n")
+
+
+def yolo_polygons(root):
+    """As CVAT exports them, with a list of images for each split."""
+    for index, quad in enumerate(TRUTH.values()):
+        image(root / "images" / "val" / f"{index}.jpg")
+        points = np.divide([*clockwise(quad), quad[0]], SIZE).round(7) if quad else None
+        text(root / "labels" / "val" / f"{index}.txt", f"0 {joined(points, ' ')}\n" if quad else "")
+    text(root / "val.txt", "".join(f"data/images/val/{index}.jpg\n" for index in range(4)))
+    return text(root / "data.yaml", "path: .\nval: val.txt\nnames: [card]\n")
+
+
+def csv_file(path, rows):
+    content = io.StringIO()
+    writer = csv.DictWriter(content, rows[0], lineterminator="\n")
+    writer.writeheader()
+    for row in rows:
+        writer.writerow({k: v if isinstance(v, str) else json.dumps(v) for k, v in row.items()})
+    return text(path, content.getvalue())
+
+
+def via_csv(root):
+    images(root / "images")
+    rows = []
+    for name, quad in TRUTH.items():
+        xs, ys = np.transpose(quad or [[0, 0]]).tolist()
+        polygon = {"name": "polygon", "all_points_x": xs, "all_points_y": ys}
+        rows.append(
+            {
+                "filename": f"{name}.jpg",
+                "file_size": 123,
+                "file_attributes": {},
+                "region_count": int(bool(quad)),
+                "region_id": 0,
+                "region_shape_attributes": polygon if quad else {},
+                "region_attributes": {"type": "card"} if quad else {},
+            }
+        )
+    return csv_file(root / "via_export.csv", rows)
+
+
+STUDIO_SIZE = {"original_width": SIZE[0], "original_height": SIZE[1]}
+
+
+def percent(quad):
+    return (np.divide(quad, SIZE) * 100).tolist()
+
+
+def studio_polygon(quad):
+    return {"points": percent(quad), "polygonlabels": ["card"]}
+
+
+def studio_annotation(*values, **fields):
+    return {"result": [{**STUDIO_SIZE, "image_rotation": 0, "value": v} for v in values], **fields}
+
+
+def label_studio(root):
+    images(root / "images")
+    tasks = [
+        {
+            "id": index,
+            "data": {"image": f"/data/upload/7/0a1b2c3d-{name}.jpg"},
+            "annotations": [studio_annotation(*([studio_polygon(quad)] if quad else []))],
+        }
+        for index, (name, quad) in enumerate(TRUTH.items())
+    ]
+    return text(root / "project-7.json", tasks)
+
+
+def studio_records(root):
+    images(root / "my scans")
+    return [
+        {
+            "photo": f"/data/local-files/?d=sets/my%20scans/{name}.jpg",
+            "id": index,
+            "annotation_id": index + 1,
+            **({"label": [studio_polygon(quad) | STUDIO_SIZE]} if quad else {}),
+        }
+        for index, (name, quad) in enumerate(TRUTH.items())
+    ]
+
+
+def label_studio_min(root):
+    return text(root / "project-7.json", studio_records(root))
+
+
+def label_studio_csv(root):
+    return csv_file(root / "project-7.csv", studio_records(root))
 
 
 def mask_images(root):

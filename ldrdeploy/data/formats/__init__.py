@@ -2,7 +2,17 @@
 
 from collections.abc import Callable
 
-from ldrdeploy.data.formats import coco, cvat, labelme, midv, smartdoc, table, via, yolo
+from ldrdeploy.data.formats import (
+    coco,
+    cvat,
+    label_studio,
+    labelme,
+    midv,
+    smartdoc,
+    table,
+    via,
+    yolo,
+)
 from ldrdeploy.data.labels import Label
 from ldrdeploy.data.source import Source
 from ldrdeploy.errors import DataError
@@ -15,6 +25,7 @@ READERS: dict[str, Callable[[Source], list[Label] | None]] = {
     "CVAT": cvat.read,
     "SmartDoc XML": smartdoc.read,
     "CSV": table.read,
+    "Label Studio": label_studio.read,
     yolo.NAME: yolo.read,
 }
 

@@ -3,11 +3,25 @@
 from collections import defaultdict
 from typing import Any
 
-from ldrdeploy.data.labels import Label, Shape, keypoints, unplaced_corner
+import numpy as np
+import shapely
+
+from ldrdeploy.data.formats.label_studio import upload_paths
+from ldrdeploy.data.labels import (
+    Label,
+    Shape,
+    has_placeholder,
+    keypoints,
+    run_length_mask,
+    unplaced_corner,
+)
 from ldrdeploy.data.numbers import ungrouped
 from ldrdeploy.data.source import Source
 from ldrdeploy.errors import DataError
-from ldrdeploy.geometry import UNIT_SQUARE
+from ldrdeploy.geometry import UNIT_SQUARE, Points, Size
+
+_SPECK = 0.05
+"""A part of a segmentation that is smaller than this, against the largest part, is a stray."""
 
 
 def read(source: Source) -> list[Label] | None:
@@ -18,6 +32,10 @@ def read(source: Source) -> list[Label] | None:
     if len(images) < len(content["images"]):
         raise DataError(f"{source.name} gives two images the same id.")
     categories = {str(category["id"]): category for category in content.get("categories") or ()}
+    sizes = {
+        key: ungrouped.size(image.get("width"), image.get("height"), f"{source.name}, image {key}")
+        for key, image in images.items()
+    }
     shapes: dict[str, list[Shape]] = defaultdict(list)
     for index, annotation in enumerate(content["annotations"]):
         origin = f"{source.name}, annotation {annotation.get('id', index)}"
@@ -25,31 +43,53 @@ def read(source: Source) -> list[Label] | None:
         if image not in images:
             raise DataError(f"{origin} belongs to image {image}, which is not listed.")
         category = categories.get(str(annotation.get("category_id")), {})
-        shapes[image] += _shapes(annotation, category, origin)
+        shapes[image].append(_shape(annotation, category, sizes[image], origin))
     labels = []
     for key, image in images.items():
         origin = f"{source.name}, image {key}"
-        size = ungrouped.size(image.get("width"), image.get("height"), origin)
         clip = f"{source.name}#{image['video_id']}" if image.get("video_id") is not None else ""
         name = str(image["file_name"])
-        labels.append(Label(source.path, origin, name, shapes[key], size, clip=clip))
+        labels.append(
+            Label(
+                source.path,
+                origin,
+                name,
+                shapes[key],
+                sizes[key],
+                clip=clip,
+                paths=upload_paths(name),
+            )
+        )
     return labels
 
 
-def _shapes(annotation: dict[str, Any], category: dict[str, Any], origin: str) -> list[Shape]:
+def _shape(
+    annotation: dict[str, Any], category: dict[str, Any], size: Size | None, origin: str
+) -> Shape:
     kind = str(category.get("name") or "")
     values = [ungrouped(value, origin) for value in annotation.get("keypoints") or ()]
-    triples = [values[start : start + 3] for start in range(0, len(values), 3)]
-    polygons = annotation.get("segmentation")
-    placed = bool(triples) and all(map(any, triples))
-    if placed and (len(triples) == 4 or not polygons):
-        points = ungrouped.points([value for x, y, _ in triples for value in (x, y)], origin)
-        return [keypoints(points, category.get("keypoints") or (), kind, origin)]
+    if len(values) % 3:
+        raise DataError(f"{origin} has keypoints that are not x, y, visibility triples.")
+    marks = np.reshape(values, (-1, 3))
+    polygons = annotation.get("segmentation") or []
+    placed = bool(values) and not has_placeholder(marks[:, :2], (marks[:, 2] == 0).tolist(), size)
+    if placed and (len(marks) == 4 or not any(polygons)):
+        return keypoints(marks[:, :2], category.get("keypoints") or (), kind, origin)
     if isinstance(polygons, dict):
-        raise DataError(f"{origin} is a run-length mask. Export polygons, or mask images.")
-    if polygons:
+        raise run_length_mask(origin)
+    if any(polygons):
         parts = polygons if isinstance(polygons[0], list) else [polygons]
-        return [Shape(ungrouped.points(part, origin), kind) for part in parts]
+        return Shape(_joined([ungrouped.points(part, origin) for part in parts if part]), kind)
     if any(values):
         raise unplaced_corner(origin)
-    return [Shape(UNIT_SQUARE, kind, box=True)]
+    return Shape(UNIT_SQUARE, kind, box=True)
+
+
+def _joined(parts: list[Points]) -> Points:
+    """The outline of one object, which something in front of it may have cut into parts."""
+    areas = [shapely.MultiPoint(part).convex_hull.area for part in parts]
+    kept = [part for part, area in zip(parts, areas, strict=True) if area >= _SPECK * max(areas)]
+    if len(kept) == 1:
+        return kept[0]
+    hull = shapely.MultiPoint(np.concatenate(kept)).convex_hull
+    return np.asarray(shapely.get_coordinates(hull)[:-1])

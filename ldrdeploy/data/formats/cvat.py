@@ -1,110 +1,212 @@
 """CVAT's XML, for images and for video: polygons, points and skeletons."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from ldrdeploy.data.files import is_media
-from ldrdeploy.data.labels import Label, Shape, keypoints, unplaced_corner
+from ldrdeploy.data.labels import (
+    Dot,
+    Label,
+    Shape,
+    has_placeholder,
+    keypoints,
+    run_length_mask,
+    unplaced_corner,
+    with_dots,
+)
 from ldrdeploy.data.numbers import ungrouped
 from ldrdeploy.data.source import Source
 from ldrdeploy.errors import DataError
-from ldrdeploy.geometry import UNIT_SQUARE, Points
+from ldrdeploy.geometry import UNIT_SQUARE, Points, Size
 
 _Drawn = tuple[Element, str]
 """A shape's element, and its label."""
+_MAX_FRAMES = 1_000_000
+
+
+@dataclass(frozen=True)
+class _Task:
+    """A video or a batch of images. A project's export holds several."""
+
+    clip: str
+    frames: range
+    """The numbers that the export gives to the task's frames."""
+    offset: int
+    """What a project adds to the frame numbers, which run on from task to task in a subset."""
+    video: str
+    """The video to read the frames from. It is empty where they were exported as images."""
+    size: Size | None
+    mode: str
 
 
 def read(source: Source) -> list[Label] | None:
     root = source.xml
     if root.tag != "annotations":
         return None
-    labels = _tracked(source) if root.find("track") is not None else []
+    tasks = _tasks(source)
+    tracks: dict[tuple[_Task, str], list[Element]] = defaultdict(list)
+    for track in root.iterfind("track"):
+        tracks[_task_of(track, tasks, source), track.get("subset", "")].append(track)
+    labels = [label for key, own in tracks.items() for label in _tracked(source, *key, own)]
+    uses = Counter(image.attrib["name"] for image in root.iterfind("image"))
     for image in root.iterfind("image"):
-        name = image.attrib["name"]
-        origin = f"{source.name}, {name}"
-        shapes = _shapes([(child, child.get("label", "")) for child in image], origin)
+        name, subset = image.attrib["name"], image.get("subset", "")
+        origin = f"{source.name}, {_in_subset(subset, name)}"
         size = ungrouped.size(image.get("width"), image.get("height"), origin)
-        position = _frame_number(name)
-        if position is None:
-            labels.append(Label(source.path, origin, name, shapes, size))
+        shapes = _shapes([(child, child.get("label", "")) for child in image], size, origin)
+        if number := re.fullmatch(r"frame_(\d{6})", name):
+            task = _task_of(image, tasks, source)
+            labels.append(_video_frame(source, task, subset, int(number[1]), shapes, size))
         else:
-            labels.append(_video_frame(source, position, shapes, name))
+            # A name that several subsets share means nothing without the subset's folder.
+            paths = [*_exported(subset, name), *([name] if uses[name] == 1 else [])]
+            labels.append(
+                Label(source.path, origin, _in_subset(subset, name), shapes, size, paths=paths)
+            )
     return labels
 
 
-def _tracked(source: Source) -> list[Label]:
-    """Every frame of the task: one that no track passes through has no document."""
-    root, origin = source.xml, source.name
-    if len(root.findall("meta//task")) > 1:
-        raise DataError(f"{origin} joins the tracks of several tasks. Export each task on its own.")
-    drawn: dict[int, list[_Drawn]] = defaultdict(list)
-    for track in root.iterfind("track"):
-        for child in track:
-            drawn[ungrouped.whole(child.attrib["frame"], origin)] += [
-                (child, track.get("label", ""))
-            ]
-    start = ungrouped.whole(root.findtext("meta/*/start_frame") or 0, origin)
-    stop = ungrouped.whole(root.findtext("meta/*/stop_frame") or max(drawn, default=0), origin)
-    step = re.search(r"step=(\d+)", root.findtext("meta/*/frame_filter") or "")
-    frames = range(start, stop + 1, int(step[1]) if step else 1)
-    if len(frames) > 1_000_000:
+def _tasks(source: Source) -> dict[str, _Task]:
+    """The tasks by their ids. The export of one task or job may describe it anywhere in `meta`."""
+    origin = source.name
+    listed = source.xml.findall("meta//task")
+    several = len(listed) > 1
+    has_images = (source.path.parent / "images").is_dir()
+    last = max((_frame(shape, origin) for shape in source.xml.iterfind("track/*")), default=0)
+    offsets: Counter[str] = Counter()
+    tasks = {}
+    for meta in listed if several else source.xml.findall("meta") or [Element("meta")]:
+        start = ungrouped.whole(meta.findtext(".//start_frame") or 0, origin)
+        stop = ungrouped.whole(meta.findtext(".//stop_frame") or last, origin)
+        step = re.search(r"step=(\d+)", meta.findtext(".//frame_filter") or "")
+        subset, key = meta.findtext("subset") or "", meta.findtext("id") or ""
+        offset = offsets[subset]
+        frames = range(offset + start, offset + stop + 1, int(step[1]) if step else 1)
+        offsets[subset] += start + frames.step * len(frames)
+        video = (meta.findtext(".//source") or "").strip()
+        width, height = (meta.findtext(f".//original_size/{side}") for side in ("width", "height"))
+        tasks[key] = _Task(
+            clip=f"{origin}#{key}" if several else origin,
+            frames=frames,
+            offset=offset,
+            video=video if is_media(video) and not has_images else "",
+            size=ungrouped.size(width, height, origin),
+            mode=(meta.findtext(".//mode") or "").strip().lower(),
+        )
+    return tasks
+
+
+def _task_of(element: Element, tasks: dict[str, _Task], source: Source) -> _Task:
+    if len(tasks) == 1:
+        return next(iter(tasks.values()))
+    if element.get("task_id") not in tasks:
+        raise DataError(
+            f"{source.name} joins several tasks, and does not say which one each frame belongs "
+            "to. Export each task on its own."
+        )
+    return tasks[element.attrib["task_id"]]
+
+
+def _tracked(source: Source, task: _Task, subset: str, tracks: Sequence[Element]) -> list[Label]:
+    """The frames of a task. One that no visible track passes through has no document.
+
+    CVAT writes a visible track's shape on every frame, until the track is marked as outside or the
+    task ends. It skips only the frames that were deleted, so those are left out here too.
+    """
+    origin = source.name
+    if len(task.frames) > _MAX_FRAMES:
         raise DataError(f"{origin} is over the limit of a million frames for a video.")
-    return [
-        _video_frame(source, frame, _shapes(drawn[frame], f"{origin}, frame {frame}"))
-        for frame in sorted({*frames, *drawn})
-    ]
+    if task.mode == "annotation" and not any(source.path.parent.rglob("frame_??????.*")):
+        raise DataError(
+            f'{origin} was exported as "CVAT for video" from a task of images, so it does not '
+            'name them. Export it as "CVAT for images".'
+        )
+    drawn: dict[int, list[_Drawn]] = defaultdict(list)
+    skipped: set[int] = set()
+    for track in tracks:
+        shapes = {_frame(shape, origin): shape for shape in track}
+        for frame, following in pairwise([*sorted(shapes), task.frames.stop]):
+            if not _is_outside(shapes[frame]):
+                drawn[frame].append((shapes[frame], track.get("label", "")))
+                skipped.update(range(frame + 1, min(following, task.frames.stop, _MAX_FRAMES)))
+    labels = []
+    for frame in sorted({*task.frames, *drawn}):
+        where = f"{origin}, {_in_subset(subset, f'frame {frame}')}"
+        if frame in drawn or frame not in skipped:
+            outlines = _shapes(drawn.get(frame, ()), task.size, where)
+            labels.append(_video_frame(source, task, subset, frame, outlines, task.size))
+        else:
+            source.notes.add("Frames that a visible track skips were left out as deleted", where)
+    return labels
 
 
-def _video_frame(source: Source, frame: int, shapes: list[Shape], image: str = "") -> Label:
+def _video_frame(
+    source: Source, task: _Task, subset: str, frame: int, shapes: list[Shape], size: Size | None
+) -> Label:
     """CVAT exports a video's frames as frame_000000.png; without them, the video serves."""
-    origin, meta = f"{source.name}, frame {frame}", source.xml.find("meta")
-    video, width, height = (
-        None if meta is None else meta.findtext(f".//{field}")
-        for field in ("source", "original_size/width", "original_size/height")
+    origin = f"{source.name}, {_in_subset(subset, f'frame {frame}')}"
+    position = frame - task.offset
+    if task.video:
+        paths = [_in_subset(subset, task.video), task.video]
+        return Label(
+            source.path, origin, task.video, shapes, size, position, task.clip, paths=paths
+        )
+    name = f"frame_{frame:06}"
+    return Label(
+        source.path,
+        origin,
+        _in_subset(subset, name),
+        shapes,
+        size,
+        position,
+        task.clip,
+        paths=_exported(subset, name),
+        may_be_deleted=not shapes,
     )
-    if video and is_media(video) and not (source.path.parent / "images").is_dir():
-        image = video
-    size = ungrouped.size(width, height, origin)
-    image = image or f"frame_{frame:06}"
-    return Label(source.path, origin, image, shapes, size, frame, clip=source.name)
 
 
-def _frame_number(name: str) -> int | None:
-    match = re.fullmatch(r"frame_(\d{6})", name)
-    return int(match[1]) if match else None
+def _exported(subset: str, name: str) -> list[str]:
+    """Where CVAT puts an image, and where it is if that folder was renamed."""
+    return [f"images/{_in_subset(subset, name)}", _in_subset(subset, name)]
 
 
-def _shapes(drawn: Iterable[_Drawn], origin: str) -> list[Shape]:
+def _in_subset(subset: str, name: str) -> str:
+    return f"{subset}/{name}" if subset else name
+
+
+def _frame(shape: Element, origin: str) -> int:
+    return ungrouped.whole(shape.attrib["frame"], origin)
+
+
+def _shapes(drawn: Iterable[_Drawn], size: Size | None, origin: str) -> list[Shape]:
     shapes, dots = [], []
     for element, name in drawn:
         if element.tag == "tag" or _is_outside(element):
             continue
         if element.tag == "skeleton":
-            joints = element.findall("points")
-            if not all(map(_is_outside, joints)):
-                shapes.append(_joined([(j, j.get("label", "")) for j in joints], name, origin))
+            shapes.append(_skeleton(element.findall("points"), name, size, origin))
         elif element.tag == "mask":
-            raise DataError(f"{origin} is a run-length mask. Export polygons, or mask images.")
+            raise run_length_mask(origin)
         elif element.tag not in ("polygon", "polyline", "points"):
             shapes.append(Shape(UNIT_SQUARE, name, box=True))
         elif len(points := _points(element, origin)) == 1:
-            dots.append((element, name))
+            dots.append(Dot(points, name, element.get("group_id")))
         else:
             shapes.append(Shape(points, name))
-    if len(dots) == 4 or (dots and all(shape.box for shape in shapes)):
-        return [_joined(dots, "", origin)]
-    return shapes
+    return with_dots(shapes, dots, origin)
 
 
-def _joined(dots: list[_Drawn], kind: str, origin: str) -> Shape:
-    points = np.concatenate([_points(element, origin) for element, _ in dots])
-    if any(_is_outside(dot) and not at.any() for (dot, _), at in zip(dots, points, strict=True)):
+def _skeleton(joints: Sequence[Element], kind: str, size: Size | None, origin: str) -> Shape:
+    points = np.concatenate([_points(joint, origin) for joint in joints])
+    if has_placeholder(points, [_is_outside(joint) for joint in joints], size):
         raise unplaced_corner(origin)
-    return keypoints(points, [name for _, name in dots], kind, origin)
+    return keypoints(points, [joint.get("label", "") for joint in joints], kind, origin)
 
 
 def _points(element: Element, origin: str) -> Points:
@@ -112,4 +214,7 @@ def _points(element: Element, origin: str) -> Points:
 
 
 def _is_outside(element: Element) -> bool:
+    """A skeleton has no mark of its own, and is outside when all its points are."""
+    if element.tag == "skeleton" and all(map(_is_outside, element.iterfind("points"))):
+        return True
     return element.get("outside", "0").lower() in ("1", "true")

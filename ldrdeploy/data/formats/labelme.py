@@ -1,12 +1,11 @@
 """LabelMe: a JSON file for each image, with a polygon or four points."""
 
-import numpy as np
-
-from ldrdeploy.data.labels import Label, Shape, keypoints, plain
+from ldrdeploy.data.labels import Dot, Label, Shape, plain, with_dots
 from ldrdeploy.data.numbers import ungrouped
 from ldrdeploy.data.source import Source
+from ldrdeploy.errors import DataError
 
-_OUTLINES = ("polygon", "linestrip", "points", "rotation", "orientedrectangle")
+_OUTLINES = ("polygon", "linestrip", "points", "rotation", "orientedrectangle", "quadrilateral")
 
 
 def read(source: Source) -> list[Label] | None:
@@ -14,15 +13,16 @@ def read(source: Source) -> list[Label] | None:
     if "shapes" not in content or not content.keys() & {"imagepath", "imagewidth"}:
         return None
     shapes: list[Shape] = []
-    dots: list[Shape] = []
+    dots: list[Dot] = []
     for entry in content["shapes"]:
-        points = ungrouped.points([value for x, y in entry["points"] for value in (x, y)], origin)
+        points, name = ungrouped.pairs(entry["points"], origin), str(entry.get("label") or "")
         kind = plain(entry.get("shape_type") or "polygon")
-        shape = Shape(points, str(entry.get("label") or ""), box=kind not in _OUTLINES)
-        (dots if kind == "point" else shapes).append(shape)
-    if len(dots) == 4 or (dots and all(shape.box for shape in shapes)):
-        points = np.concatenate([dot.points for dot in dots])
-        shapes = [keypoints(points, [dot.name for dot in dots], "", origin)]
+        if kind == "mask":
+            raise DataError(f"{origin} holds a painted mask. Export polygons, or mask images.")
+        if kind == "point":
+            dots.append(Dot(points, name, entry.get("group_id")))
+        else:
+            shapes.append(Shape(points, name, box=kind not in _OUTLINES))
     size = ungrouped.size(content.get("imagewidth"), content.get("imageheight"), origin)
     image = content.get("imagepath") or source.path.stem
-    return [Label(source.path, origin, str(image), shapes, size)]
+    return [Label(source.path, origin, str(image), with_dots(shapes, dots, origin), size)]

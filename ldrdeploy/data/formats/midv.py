@@ -14,14 +14,10 @@ def read(source: Source) -> list[Label] | None:
     if "quad" not in source.json:
         return None
     path, origin = source.path, source.name
-    values = [value for x, y in source.json["quad"] or () for value in (x, y)]
+    points = ungrouped.pairs(source.json["quad"] or (), origin)
     frame = _FRAME.fullmatch(path.stem)
     kind = next((f.parent.name for f in path.parents[:2] if f.name == "ground_truth"), "")
-    shapes = (
-        [clockwise(ungrouped.points(values, origin), kind if frame else "", origin)]
-        if values
-        else []
-    )
+    shapes = [clockwise(points, kind if frame else "", origin)] if len(points) else []
     return [Label(path, origin, path.stem, shapes, clip=frame[1] if frame else "")]
 
 

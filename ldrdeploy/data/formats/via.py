@@ -1,16 +1,17 @@
-"""The VGG Image Annotator's projects and JSON exports, which is how MIDV-2020 is labelled."""
+"""The VGG Image Annotator's projects, JSON and CSV exports. MIDV-2020 is labelled with it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from ldrdeploy.data.formats import midv
-from ldrdeploy.data.labels import Label, Shape
+from ldrdeploy.data.labels import Dot, Label, Shape, with_dots
 from ldrdeploy.data.numbers import ungrouped
-from ldrdeploy.data.source import Source
+from ldrdeploy.data.source import Source, parse_json
 from ldrdeploy.geometry import UNIT_SQUARE
 
 
 def read(source: Source) -> list[Label] | None:
-    entries = [
+    entries = _from_csv(source) or [
         entry
         for entry in source.json.get("_via_img_metadata", source.json).values()
         if isinstance(entry, dict) and entry.keys() & {"filename", "regions"}
@@ -25,10 +26,7 @@ def read(source: Source) -> list[Label] | None:
         image = str(entry["filename"])
         origin = f"{source.name}, {image}"
         regions = entry["regions"]
-        shapes = [
-            _shape(region, origin)
-            for region in (regions.values() if isinstance(regions, dict) else regions)
-        ]
+        shapes = _shapes(regions.values() if isinstance(regions, dict) else regions, origin)
         if quads := [shape for shape in shapes if shape.name.lower() == "doc_quad"]:
             kind = path.parent.name if is_clip else path.stem
             shapes = [midv.clockwise(quad.points, kind, origin) for quad in quads]
@@ -36,11 +34,28 @@ def read(source: Source) -> list[Label] | None:
     return labels
 
 
-def _shape(region: dict[str, Any], origin: str) -> Shape:
-    form, attributes = region["shape_attributes"], region.get("region_attributes") or {}
-    names = [attributes.get("field_name"), *attributes.values()]
-    name = next((name for name in names if isinstance(name, str)), "")
-    if "all_points_x" not in form:
-        return Shape(UNIT_SQUARE, name, box=True)
-    pairs = zip(form["all_points_x"], form["all_points_y"], strict=True)
-    return Shape(ungrouped.points([value for pair in pairs for value in pair], origin), name)
+def _from_csv(source: Source) -> list[dict[str, Any]]:
+    """The CSV has a row for each region, and one with `{}` for an image that has none."""
+    regions: dict[str, list[dict[str, Any]]] = {}
+    for row in source.csv_rows("region_shape_attributes"):
+        own = regions.setdefault(row.get("#filename") or row["filename"], [])
+        if form := parse_json(row["region_shape_attributes"]):
+            attributes = parse_json(row["region_attributes"])
+            own.append({"shape_attributes": form, "region_attributes": attributes})
+    return [{"filename": image, "regions": own} for image, own in regions.items()]
+
+
+def _shapes(regions: Iterable[dict[str, Any]], origin: str) -> list[Shape]:
+    shapes, dots = [], []
+    for region in regions:
+        form, attributes = region["shape_attributes"], region.get("region_attributes") or {}
+        names = [attributes.get("field_name"), *attributes.values()]
+        name = next((name for name in names if isinstance(name, str)), "")
+        if "all_points_x" in form:
+            pairs = zip(form["all_points_x"], form["all_points_y"], strict=True)
+            shapes.append(Shape(ungrouped.pairs(pairs, origin), name))
+        elif str(form.get("name")).lower() == "point":
+            dots.append(Dot(ungrouped.points([form["cx"], form["cy"]], origin), name))
+        else:
+            shapes.append(Shape(UNIT_SQUARE, name, box=True))
+    return with_dots(shapes, dots, origin)
