@@ -1,5 +1,11 @@
 """The failures that users are told about, each with the exit status that it leads to."""
 
+import errno
+import tempfile
+
+OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+"""A full disk, a used-up quota, and a limit on the size of files."""
+
 
 class LdrdeployError(Exception):
     """A failure whose message names the cause, and needs no traceback."""
@@ -23,3 +29,12 @@ class DataError(InputError):
 
 class DeviceError(LdrdeployError):
     """A device that was lost or misbehaved, so that nothing could be decided on it."""
+
+
+def explain(error: OSError) -> str:
+    """A sentence with the path and the cause. Python names no path where a write fails."""
+    if error.filename is not None:
+        return f"{error.filename2 or error.filename}: {error.strerror}."
+    if error.errno in OUT_OF_SPACE:
+        return f"Temporary files in {tempfile.gettempdir()} cannot be written: {error.strerror}."
+    return str(error)

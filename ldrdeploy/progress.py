@@ -1,6 +1,7 @@
 """Progress of long steps, on standard error. Bars are drawn only on a terminal.
 
-Steps that run side by side share one display.
+Steps that run side by side share one display. A step that starts while its thread is in no other
+is a stage, and a log can have a line for each of those in place of the bars.
 """
 
 import threading
@@ -11,6 +12,9 @@ from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from ldrdeploy.text import printable
 
 Item = TypeVar("Item")
 
@@ -26,15 +30,32 @@ _bars = Progress(
     transient=True,
     redirect_stdout=False,
 )
+_logs: list[set[str]] = []
+"""For each open `logging_stages` block, the stages that it has printed."""
+
+
+@contextmanager
+def logging_stages() -> Iterator[None]:
+    """Where standard error is not a terminal, print a line as each stage first starts."""
+    _logs.append(set())
+    try:
+        yield
+    finally:
+        _logs.pop()
 
 
 @contextmanager
 def step(description: str, total: int | None = None) -> Iterator[Callable[[], None]]:
     """Show a bar until the block ends, and give the function that moves it on by one."""
     with _lock:
-        task = _bars.add_task(description, total=total)
+        thread = threading.get_ident()
+        is_stage = all(other.fields["thread"] != thread for other in _bars.tasks)
+        task = _bars.add_task(printable(description), total=total, thread=thread)
         if console.is_terminal:
             _bars.start()
+        elif is_stage and _logs and description not in _logs[-1]:
+            _logs[-1].add(description)
+            say(f"{description}...")
     try:
         yield lambda: _bars.advance(task)
     finally:
@@ -54,4 +75,4 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
 
 def say(sentence: str, style: str = "dim") -> None:
     """A line that stays, also in a log."""
-    console.print(sentence, style=style, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console.print(Text(printable(sentence), style), soft_wrap=True)

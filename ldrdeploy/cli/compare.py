@@ -29,14 +29,17 @@ def command(
 ) -> None:
     """Set devices and releases side by side. Ratios are to the first that is named."""
     from ldrdeploy.bench import storage
-    from ldrdeploy.files import check_file, write_files
+    from ldrdeploy.files import check_files, write_files
+    from ldrdeploy.pipeline.folder import RESULTS
     from ldrdeploy.report.compare import page, table
     from ldrdeploy.report.terminal import print_line, print_table
 
     if photos_from and not html:
         raise click.UsageError("--photos-from needs --html.")
-    for path in filter(None, (csv, html)):
-        check_file(path)
+    if csv and html and csv.resolve() == html.resolve():
+        raise click.UsageError("--csv and --html name the same file.")
+    inputs = [*paths, *(file for path in paths for file in path.rglob(RESULTS))]
+    check_files(filter(None, (csv, html)), [*inputs, *filter(None, [photos_from])])
     merged = storage.find_results(paths)
     rows = table.compare(merged)
     if html:

@@ -5,6 +5,7 @@ import click
 from ldrdeploy.cli import options
 from ldrdeploy.cli.access import access
 from ldrdeploy.cli.output import print_json
+from ldrdeploy.text import encodable
 
 
 @click.command("devices")
@@ -22,7 +23,7 @@ def command(names: tuple[str, ...], access: Any, as_json: bool) -> None:
     faults = [device.fault for device in found if device.fault]
     if as_json:
         described = [one.model_dump(exclude={"runs", "notes"}) for one in found]
-        print_json({"devices": described, "failures": failures})
+        print_json(encodable({"devices": described, "failures": failures}))
     else:
         if rows := [
             latency.device_row(one.name, one.info, one.condition) for one in found if one.info

@@ -1,9 +1,9 @@
 """The `ldrdeploy` group: finds commands, and turns failures into messages and exit statuses."""
 
 import atexit
+import io
 import os
 import signal
-import sys
 import threading
 import traceback
 from importlib import import_module
@@ -12,7 +12,9 @@ from typing import Any
 import click
 
 from ldrdeploy import __version__
-from ldrdeploy.errors import InputError, LdrdeployError
+from ldrdeploy.cli import streams
+from ldrdeploy.errors import InputError, LdrdeployError, explain
+from ldrdeploy.text import printable
 
 COMMANDS = (
     *("release", "sample", "inspect", "optimize", "calibrate", "compile", "evaluate"),
@@ -34,12 +36,12 @@ class LazyGroup(click.Group):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run as the whole process, which does not wait for steps that a failure has abandoned."""
+        streams.protect()
         try:
             return super().__call__(*args, **kwargs)
         except SystemExit as ending:
             if ending.code in (InputError.exit_status, UNDECIDED) and threading.active_count() > 1:
                 atexit._run_exitfuncs()  # These remove the steps' temporary folders.
-                sys.stdout.flush()
                 os._exit(int(ending.code))
             raise
 
@@ -48,18 +50,22 @@ class LazyGroup(click.Group):
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit):
+        except click.exceptions.Exit:
             raise
+        except click.ClickException as error:
+            error.show(message := io.StringIO())
+            streams.print_error(message.getvalue())
+            ctx.exit(error.exit_code)
         except LdrdeployError as error:
-            click.echo(f"Error: {error}", err=True)
+            # Further lines are indented, so that no name in them can pass for a verdict.
+            streams.print_error(f"Error: {error}".replace("\n", "\n  "))
             ctx.exit(error.exit_status)
         except OSError as error:
-            click.echo(f"Error: {error}", err=True)
+            streams.print_error(f"Error: {printable(explain(error))}")
         except KeyboardInterrupt:
-            click.echo("Interrupted; nothing was decided.", err=True)
+            streams.print_error("Interrupted; nothing was decided.")
         except Exception:
-            traceback.print_exc()
-            click.echo("Internal error; nothing was decided.", err=True)
+            streams.print_error(f"{traceback.format_exc()}Internal error; nothing was decided.")
         finally:
             signal.signal(signal.SIGTERM, previous)
         ctx.exit(UNDECIDED)
@@ -67,8 +73,13 @@ class LazyGroup(click.Group):
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="ldrdeploy")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """Compile an ONNX document localizer to gated INT8 artifacts.
 
     Exit status: 0 passed; 1 a gate failed; 2 bad input or usage; 3 could not be decided.
     """
+    if ctx.invoked_subcommand == "release":
+        from ldrdeploy import progress
+
+        ctx.with_resource(progress.logging_stages())

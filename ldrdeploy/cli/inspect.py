@@ -9,6 +9,7 @@ from ldrdeploy.cli import options
 from ldrdeploy.cli.output import print_json
 from ldrdeploy.cli.values import EXISTING
 from ldrdeploy.targets import TARGET_NAMES, get_target
+from ldrdeploy.text import encodable
 
 
 @click.command("inspect")
@@ -24,7 +25,7 @@ def command(model: Path, model_options: Any, as_json: bool) -> None:
     imported = import_model(model, model_options)
     faults = {name: get_target(name).unsupported(imported.graph) for name in TARGET_NAMES}
     if as_json:
-        print_json({**vars(imported.summary), "unsupported": faults})
+        print_json(encodable({**vars(imported.summary), "unsupported": faults}))
     else:
         support = [(name, " ".join(found) or "supported") for name, found in faults.items()]
         print_facts([*imported.summary.rows(), *support])

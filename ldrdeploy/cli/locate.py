@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from ldrdeploy.cli import options
+from ldrdeploy.cli import options, streams
 from ldrdeploy.cli.values import EXISTING, Limit, Size
 from ldrdeploy.errors import DataError
+from ldrdeploy.text import encodable, printable
 
 if TYPE_CHECKING:
     from ldrdeploy.importer.options import ModelOptions
@@ -71,11 +72,14 @@ def command(
     with warnings.catch_warnings(record=True) as caught:
         locator = load(subject, targets, **(flags if typed or not subject.is_dir() else {}))
     for warning in caught:
-        click.echo(f"Warning: {warning.message}", err=True)
+        streams.print_error(printable(f"Warning: {warning.message}"))
     failures = []
-    for record in Batch(locator, **choices).run(files):
-        click.echo(json.dumps(record))
+    batch = Batch(locator, **choices)
+    for record in batch.run(files):
+        click.echo(json.dumps(encodable(record)))
         if "error" in record:
-            failures.append(record["error"])
+            failures.append(printable(record["error"]))
+        if streams.reader_has_left() and not (batch.overlays or batch.crops):
+            break
     if failures:
         raise DataError("\n".join(failures))

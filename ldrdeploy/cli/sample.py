@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from ldrdeploy.text import printable
+
 
 @click.command("sample")
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
@@ -13,4 +15,4 @@ def command(folder: Path) -> None:
     from ldrdeploy.sample import write_sample
 
     write_sample(folder)
-    click.echo(f"Next: cd {shlex.quote(str(folder))} && ldrdeploy release")
+    click.echo(f"Next: cd {printable(shlex.quote(str(folder)))} && ldrdeploy release")

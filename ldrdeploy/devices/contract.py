@@ -12,7 +12,6 @@ from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from rich.text import Text
 
 from ldrdeploy import progress
 from ldrdeploy.devices.channel import pause
@@ -138,7 +137,7 @@ class Device(ABC):
         return placement.model_copy(update={"cpus": cpus, "name": " + ".join(names)})
 
     def tell(self, clause: str) -> None:
-        progress.console.print(Text(f"{self.name}: {clause}."), soft_wrap=True)
+        progress.say(f"{self.name}: {clause}.", "none")
 
     def wait_for(self, try_lock: Callable[[], bool]) -> None:
         deadline = time.monotonic() + self.access.wait

@@ -1,5 +1,6 @@
 """Locating documents in many files: a record for each frame, and pictures if they are wanted."""
 
+import io
 import math
 import os
 from collections import Counter
@@ -18,7 +19,8 @@ from ldrdeploy.data.files import Tree
 from ldrdeploy.data.images import MAX_PIXELS, image_header, read_image
 from ldrdeploy.data.stream import read_ahead, worker_count
 from ldrdeploy.data.video import Video, is_video
-from ldrdeploy.errors import DataError, InputError
+from ldrdeploy.errors import DataError, InputError, explain
+from ldrdeploy.files import BLANK_CHECKSUM, check_files, has_checksum, write_file
 from ldrdeploy.geometry import Size
 from ldrdeploy.locate.document import Document
 from ldrdeploy.locate.locator import Locator
@@ -26,18 +28,20 @@ from ldrdeploy.locate.overlay import overlay
 
 Record = dict[str, Any]
 
-_OWN_ENDINGS = (".overlay.jpg", ".crop.jpg")
-"""No input is overwritten, since none is taken from a folder under these names."""
+_OVERLAY, _CROP = ".overlay.jpg", ".crop.jpg"
 _LONGEST_JPEG_SIDE = 65_500
 
 
 def list_inputs(paths: Sequence[Path]) -> list[Path]:
-    """Each file once, with every folder replaced by the images and videos in it."""
+    """Each file once, with every folder replaced by the images and videos in it.
+
+    The pictures that an earlier run wrote into such a folder are left out.
+    """
     files: list[Path] = []
     for path in paths:
         if not path.is_dir():
             files.append(path)
-        elif found := [file for file in Tree(path).media if not file.name.endswith(_OWN_ENDINGS)]:
+        elif found := [file for file in Tree(path).media if not _is_our_picture(file)]:
             files += found
         else:
             raise DataError(f"{path} holds no images or videos.")
@@ -59,9 +63,22 @@ class Batch:
         """Records in order. A file that cannot be read gives one with `error`."""
         if self.crop_size and not _fits(self.crop_size):
             raise InputError("--crop-size is larger than an image can be.")
+        check_files(self._pictures(files), files)
         workers = worker_count(_sizes(files))
         with ThreadPoolExecutor(workers) as pool:
             yield from read_ahead(self._submit(files, pool), 2 * workers)
+
+    def _pictures(self, files: Sequence[Path]) -> Iterator[Path]:
+        """Where pictures may go. For a video: its first frame's, and those that exist already."""
+        for folder, ending in ((self.overlays, _OVERLAY), (self.crops, _CROP)):
+            if folder is None:
+                continue
+            for file, stem in zip(files, _stems(files), strict=True):
+                if is_video(file):
+                    yield folder / f"{_frame_stem(stem, 0)}{ending}"
+                    yield from (folder / stem).glob(f"{'[0-9]' * 6}{ending}")
+                else:
+                    yield folder / f"{stem}{ending}"
 
     def _submit(self, files: Sequence[Path], pool: ThreadPoolExecutor) -> Iterator[Future[Record]]:
         for file, stem in zip(files, _stems(files), strict=True):
@@ -71,7 +88,7 @@ class Batch:
             try:
                 for position, rgb in Video(file).frames(self.every):
                     place = {"file": str(file), "frame": position}
-                    yield pool.submit(self._frame, place, rgb, f"{stem}/{position:06}")
+                    yield pool.submit(self._frame, place, rgb, _frame_stem(stem, position))
             except DataError as error:
                 yield pool.submit(_failure, file, error)
 
@@ -86,12 +103,12 @@ class Batch:
         record = {**place, "size": rgb.shape[1::-1], **self._describe(document)}
         if self.overlays:
             upright = np.rot90(overlay(rgb, document), -self.rotation // 90)
-            record["overlay"] = _save(upright, self.overlays / f"{stem}.overlay.jpg")
+            record["overlay"] = _save(upright, self.overlays / f"{stem}{_OVERLAY}")
         if self.crops:
             record["crop"] = None
             if record["homography"] and _fits(self.crop_size or document.rectified_size):
                 crop = document.rectify(rgb, self.crop_size)
-                record["crop"] = _save(crop, self.crops / f"{stem}.crop.jpg")
+                record["crop"] = _save(crop, self.crops / f"{stem}{_CROP}")
         return record
 
     def _describe(self, document: Document) -> Record:
@@ -141,10 +158,18 @@ def _stems(files: Sequence[Path]) -> list[str]:
     return [s if taken[s.casefold()] == 1 else str(n) for s, n in zip(short, names, strict=True)]
 
 
+def _frame_stem(video_stem: str, position: int) -> str:
+    return f"{video_stem}/{position:06}"
+
+
+def _is_our_picture(file: Path) -> bool:
+    return file.name.endswith((_OVERLAY, _CROP)) and file.is_file() and has_checksum(file)
+
+
 def _save(rgb: NDArray[np.uint8], path: Path) -> str:
+    Image.fromarray(rgb).save(jpeg := io.BytesIO(), "JPEG", quality=95, comment=BLANK_CHECKSUM)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(rgb).save(path, quality=95)
+        write_file(path, jpeg.getvalue())
     except OSError as error:
-        raise InputError(f"{path} cannot be written: {error}.") from None
+        raise InputError(f"A picture cannot be written. {explain(error)}") from None
     return str(path)

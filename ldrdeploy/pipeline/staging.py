@@ -15,21 +15,22 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from ldrdeploy.errors import InputError
-from ldrdeploy.files import is_release
+from ldrdeploy.errors import OUT_OF_SPACE, InputError
+from ldrdeploy.files import check_outside_releases, is_litter, is_release
 from ldrdeploy.gates.verdict import Status, Verdict
 from ldrdeploy.pipeline.folder import Release, file_record, list_files
 from ldrdeploy.pipeline.manifest import Manifest
+from ldrdeploy.text import encodable
 
 
 class Draft:
     """A release that is being written."""
 
     def __init__(self, folder: Path, out: Path, manifest: Manifest) -> None:
-        self.folder, self.manifest, self._out = folder, manifest, out
+        self.folder, self.manifest, self._out = folder, encodable(manifest), out
 
     def record(self, **fields: Any) -> None:
-        self.manifest = self.manifest.model_copy(update=fields)
+        self.manifest = self.manifest.model_copy(update=encodable(fields))
 
     def add(self, *verdicts: Verdict) -> None:
         self.record(verdict=sum(verdicts, self.manifest.verdict))
@@ -59,6 +60,7 @@ class Draft:
 def check_destination(out: Path | str) -> Path:
     """`out` without links, once it is known that a release may be written there."""
     place = Path(out).resolve()
+    check_outside_releases(Path(out))
     if not place.parent.is_dir():
         return place
     with _locked(place.parent):  # Another run may be moving its release into this place.
@@ -85,8 +87,15 @@ def drafting(out: Path | str, manifest: Manifest) -> Iterator[Draft]:
         except OSError as error:
             raise InputError(f"--out {out} cannot be written: {error}.") from None
         stack.callback(_discard, scratch, place)
-        (scratch / "new").mkdir()
-        yield Draft(scratch / "new", place, manifest)
+        try:
+            (scratch / "new").mkdir()
+            yield Draft(scratch / "new", place, manifest)
+        except OSError as error:
+            if error.errno not in OUT_OF_SPACE or error.filename:
+                raise
+            # Python does not say which file a failed write was for, and a build uses two places.
+            places = f"{out}, or temporary files in {tempfile.gettempdir()}"
+            raise OSError(error.errno, error.strerror, places) from None
 
 
 def _obstacle(place: Path, passed: bool) -> str | None:
@@ -99,6 +108,8 @@ def _obstacle(place: Path, passed: bool) -> str | None:
     files = list_files(place) if earlier else {path.name: path for path in place.glob("*")}
     for name, path in files.items():
         written = earlier.files.get(name) if earlier else None
+        if not written and is_litter(path):
+            continue
         if not written or not path.is_file() or file_record(path) != written:
             return f"holds {name}, which ldrdeploy did not write and will not delete"
     return "holds a release that passed" if earlier and earlier.passed and not passed else None

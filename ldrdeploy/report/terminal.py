@@ -1,4 +1,7 @@
-"""Tables and verdicts on standard output. Names are printed as text, never as markup."""
+"""Tables and verdicts on standard output.
+
+Names are printed as text: never as markup, and never with their control characters.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -6,7 +9,9 @@ from typing import TYPE_CHECKING
 from rich import box
 from rich.console import Console
 from rich.table import Table
-from rich.text import Text
+from rich.text import Span, Text
+
+from ldrdeploy.text import printable
 
 if TYPE_CHECKING:
     from ldrdeploy.gates.verdict import Status, Verdict
@@ -24,7 +29,10 @@ def console() -> Console:
 
 
 def print_line(text: str | Text = "", style: str | None = None) -> None:
-    console().print(text, style=style, soft_wrap=True)
+    """Print one line, after an empty one for each newline that `text` starts with."""
+    text = Text(text) if isinstance(text, str) else text
+    gap = len(text) - len(text.plain.lstrip("\n"))
+    console().print("\n" * gap, _shown(text, gap), sep="", style=style, soft_wrap=True)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
@@ -32,7 +40,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -
     for heading in headings:
         table.add_column(Text(heading), overflow="fold")
     for row in rows:
-        table.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))
+        table.add_row(*map(_shown, row))
     console().print(table)
 
 
@@ -41,8 +49,21 @@ def print_facts(facts: Iterable[tuple[str, str]]) -> None:
     table.add_column(style="bold")
     table.add_column(overflow="fold")
     for name, text in facts:
-        table.add_row(Text(name), Text(text))
+        table.add_row(_shown(name), _shown(text))
     console().print(table)
+
+
+def _shown(text: str | Text, start: int = 0) -> Text:
+    """`text` from `start` on, with its styles, and with control characters written as escapes."""
+    if isinstance(text, str):
+        return Text(printable(text[start:]))
+    plain = text.plain
+
+    def moved(offset: int) -> int:
+        return len(printable(plain[start:offset]))
+
+    spans = [Span(moved(span.start), moved(span.end), span.style) for span in text.spans]
+    return Text(printable(plain[start:]), text.style, spans=spans)
 
 
 def print_notes(notes: Sequence[str], heading: str = "Notes") -> None:

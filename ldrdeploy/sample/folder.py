@@ -6,7 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ldrdeploy.errors import InputError
+from ldrdeploy.errors import InputError, explain
+from ldrdeploy.files import check_outside_releases, write_whole
 from ldrdeploy.progress import track
 from ldrdeploy.resources import SAMPLE_MODEL
 from ldrdeploy.sample.scenes import scene
@@ -33,7 +34,8 @@ def write_sample(
 ) -> None:
     """Write model.onnx, calibration/, frames/, labels.csv and ldrdeploy.toml into `folder`.
 
-    Nothing is written if a file of one of those names is there with other contents.
+    Nothing is written if a file of one of those names is there with other contents. Each file
+    appears whole or not at all, so the next run finishes one that was cut short.
     """
     calibration, _ = _draw_frames("calibration", calibration_frames, style, seed=1)
     evaluation, labels = _draw_frames("frames", evaluation_frames, style, seed=2)
@@ -47,7 +49,7 @@ def write_sample(
     try:
         _write_missing({Path(folder, name): content for name, content in files.items()})
     except OSError as error:
-        raise InputError(f"Cannot write the sample to {folder}: {error}") from error
+        raise InputError(f"Cannot write the sample to {folder}. {explain(error)}") from error
 
 
 def _draw_frames(subfolder: str, count: int, style: str, seed: int) -> tuple[dict[str, bytes], str]:
@@ -66,15 +68,14 @@ def _draw_frames(subfolder: str, count: int, style: str, seed: int) -> tuple[dic
 
 
 def _write_missing(files: dict[Path, bytes]) -> None:
-    present = {path for path in files if path.exists()}
+    present = {path for path in files if path.exists() or path.is_symlink()}
     for path, content in files.items():
-        if path in present and path.read_bytes() != content:
+        check_outside_releases(path)
+        if path in present and not (path.is_file() and path.read_bytes() == content):
             raise InputError(
                 f"{path} exists and is not the sample's, so nothing was written. "
                 "Move it away, or name another folder."
             )
     for path, content in files.items():
         if path not in present:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("xb") as file:
-                file.write(content)
+            write_whole(path, content)

@@ -1,5 +1,8 @@
 import json
+import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -18,6 +21,7 @@ from ldrdeploy.errors import InputError
 from ldrdeploy.locate import Locator
 from ldrdeploy.sample import write_sample
 from tests.data.writers import SIZE, TRUTH, image, text, video
+from tests.release.project import contents
 
 QUAD = np.array(TRUTH["upright"])
 PAGE = draw_mask(QUAD / SIZE, SIZE)[..., None] * np.uint8([255, 200, 100])
@@ -114,6 +118,42 @@ def test_folders_and_videos_give_lines_overlays_and_crops(segmenter, tmp_path):
         np.testing.assert_allclose(crop[2:-2, 2:-2], np.full((26, 36, 3), (255, 200, 100)), atol=20)
         red, green, _ = Image.open(record["overlay"]).getpixel((60, 30))
         assert red > 200 > 100 > green
+
+
+@pytest.mark.parametrize("name", ["a.crop.jpg", "a.overlay.jpg", "clip/000001.crop.jpg"])
+def test_a_picture_of_the_users_stops_everything_from_being_written(segmenter, tmp_path, name):
+    video(tmp_path / "clip.avi", [PAGE] * 2)
+    Image.fromarray(PAGE).save(tmp_path / "a.png")
+    image(tmp_path / "out" / name)
+    before = contents(tmp_path)
+    flags = ["--crops", tmp_path / "out", "--overlays", tmp_path / "out"]
+    records, errors = locate(segmenter, tmp_path / "a.png", tmp_path / "clip.avi", *flags, status=2)
+    assert f"{name} was not written by ldrdeploy" in errors
+    assert (records, contents(tmp_path)) == ([], before)
+
+
+def test_our_own_picture_is_kept_if_it_is_an_input_or_edited(segmenter, tmp_path):
+    Image.fromarray(PAGE).save(photo := tmp_path / "a.png")
+    (record,), _ = locate(segmenter, photo, "--crops", tmp_path)
+    crop = Path(record["crop"])
+    assert "is an input" in locate(segmenter, photo, crop, "--crops", tmp_path, status=2)[1]
+    Image.open(crop).rotate(180).save(crop)  # Pillow keeps the comment with the checksum.
+    edited = crop.read_bytes()
+    assert "has changed since" in locate(segmenter, photo, "--crops", tmp_path, status=2)[1]
+    assert crop.read_bytes() == edited
+
+
+def test_a_users_picture_with_a_name_like_ours_is_an_input(segmenter, tmp_path):
+    image(tmp_path / "scan.crop.jpg")
+    assert [one["file"] for one in locate(segmenter, tmp_path)[0]] == [f"{tmp_path}/scan.crop.jpg"]
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS has only UTF-8 file names")
+def test_a_name_that_is_not_utf8_gives_valid_json(segmenter, tmp_path):
+    Image.fromarray(PAGE).save(tmp_path / os.fsdecode(b"re\xe7u.png"))
+    (record,), _ = locate(segmenter, tmp_path, "--crops", tmp_path)
+    assert record["file"] == rf"{tmp_path}/re\xe7u.png"
+    assert (tmp_path / os.fsdecode(b"re\xe7u.crop.jpg")).is_file()
 
 
 def test_a_cut_off_video_gives_its_frames_and_then_an_error(segmenter, tmp_path):

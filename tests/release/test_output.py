@@ -1,6 +1,9 @@
 """What `--out` may and may not replace, and what `verify` notices afterwards."""
 
+import json
+import os
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -19,6 +22,36 @@ def test_a_release_replaces_an_earlier_one_whole(project):
     assert not (project / "release/ios").exists()
     assert not list(project.glob(".release*"))
     run("verify release")
+
+
+def test_what_file_managers_leave_does_not_block_a_folder(project):
+    (project / "empty").mkdir()
+    for name in (".DS_Store", "._.DS_Store", "Thumbs.db", "desktop.ini"):
+        (project / "empty" / name).touch()
+    run("optimize model.onnx --out empty")
+    assert Release.open("empty").manifest.stage == "optimize"
+
+
+def test_a_folder_with_another_manifest_is_the_users(project):
+    (project / "app").mkdir()
+    (project / "app/manifest.json").write_text('{"name": "My scanner app"}')
+    assert "holds manifest.json" in run("optimize model.onnx --out app", 2).stderr
+    run("optimize model.onnx --out app/model")
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS has only UTF-8 file names")
+def test_a_name_that_is_not_utf8_is_recorded_with_escapes(project):
+    shutil.move("model.onnx", name := os.fsdecode(b"mod\xe8le.onnx"))
+    run(["optimize", name, "--out", "optimized"])
+    assert Release.open("optimized").manifest.model.name == r"mod\xe8le.onnx"
+
+
+def test_a_log_has_a_line_for_each_stage_beside_clean_json(project):
+    result = run(f"{QUICK} --no-cache --json")
+    assert json.loads(result.stdout)["stage"] == "release"
+    stages = [line.split()[0] for line in result.stderr.splitlines() if line.endswith("...")]
+    assert {"Reading", "Quantizing", "Compiling", "Scoring", "Measuring"} <= set(stages)
+    assert "Measuring ranges" not in result.stderr
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "linux/mine/app.c", "linux/ldrnet.h"])
