@@ -142,8 +142,8 @@ def has_placeholder(points: Points, unlabelled: Sequence[bool], size: Size | Non
     return bool(((marked >= 0) & (marked <= (size or 0))).all(1).any())
 
 
-def run_length_mask(origin: str) -> DataError:
-    return DataError(f"{origin} is a run-length mask. Export polygons, or mask images.")
+def painted_mask(origin: str) -> DataError:
+    return DataError(f"{origin} holds a painted mask. Export polygons, or mask images.")
 
 
 def unplaced_corner(origin: str) -> DataError:

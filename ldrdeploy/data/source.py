@@ -5,6 +5,7 @@ import gzip
 import json
 import re
 import zlib
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,11 @@ from ldrdeploy.errors import DataError
 
 MAX_LABEL_BYTES = 256 << 20
 """SmartDoc's 25,000 frames take 5 MB."""
+TITLE_LINES = 100
+"""How far down a table's header is looked for."""
+
+Row = tuple[str, list[str]]
+"""Where a table's row is, and its cells."""
 
 
 class UnreadableFile(DataError):
@@ -44,14 +50,24 @@ class Source:
 
     def csv_rows(self, column: str) -> list[dict[str, str]]:
         """The rows of a labelling tool's own CSV, or none unless its header has `column`."""
-        header = re.search(rf'([,;\t])"?{column}\b', "".join(self.lines[:1]).lower())
-        if header is None:
-            return []
+        heading = re.compile(rf'([,;\t]) *"?{column}\b', re.IGNORECASE)
+        for start, line in enumerate(self.lines[:TITLE_LINES]):
+            if header := heading.search(line):
+                names, *rows = (cells for _, cells in self.rows(self.lines[start:], header[1]))
+                padded = (cells + [""] * len(names) for cells in rows)
+                return [_with_lower_keys(zip(names, cells, strict=False)) for cells in padded]
+        return []
+
+    def rows(self, lines: Sequence[str], separator: str) -> Iterator[Row]:
+        """Some of the file's lines as a table, without its empty rows."""
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         try:
-            rows = list(csv.DictReader(self.lines, delimiter=header[1], restval=""))
+            for row in reader:
+                cells = [cell.strip().strip("\ufeff\u200b") for cell in row]
+                if any(cells):
+                    yield f"{self.name}, line {reader.line_num}", cells
         except csv.Error as error:
-            raise UnreadableFile(f"{self.name} is not valid CSV: {error}.") from None
-        return [_with_lower_keys(row.items()) for row in rows if any(row.values())]
+            raise UnreadableFile(f"{self.name}, line {reader.line_num}: {error}.") from None
 
     @cached_property
     def xml(self) -> ElementTree.Element:

@@ -6,6 +6,7 @@ from PIL import Image
 
 from ldrdeploy import geometry
 from ldrdeploy.data import frames, load_dataset
+from ldrdeploy.data.formats import run_lengths
 from ldrdeploy.data.masks import draw_mask, mask_iou, read_mask
 from ldrdeploy.errors import DataError
 from tests.data import writers
@@ -157,6 +158,37 @@ def test_a_coco_document_that_a_finger_cuts_in_two_is_whole(tmp_path):
     path = writers.coco(tmp_path, lambda _: {"segmentation": [left, speck, right]})
     whole = [[20, 20], [20, 180], [300, 180], [300, 20]]
     np.testing.assert_allclose(geometry.order_by_position(corners_of(path)[0]), whole)
+
+
+def runs_of(mask):
+    changes = np.flatnonzero(np.diff(mask.ravel(), prepend=False))
+    return np.diff([0, *changes, mask.size]).tolist()
+
+
+def test_run_length_masks(tmp_path):
+    def coco(quad):
+        runs = runs_of(draw_mask(np.divide(quad, SIZE), SIZE).T)
+        return {"segmentation": {"counts": runs, "size": SIZE[::-1]}}
+
+    def cvat(quad):
+        mask = draw_mask(np.divide(quad, SIZE), SIZE)
+        (top, left), (bottom, right) = np.argwhere(mask).min(0), np.argwhere(mask).max(0) + 1
+        box = f'left="{left}" top="{top}" width="{right - left}" height="{bottom - top}"'
+        return f'<mask rle="{writers.joined(runs_of(mask[top:bottom, left:right]), ", ")}" {box}/>'
+
+    for path in (writers.coco(tmp_path / "a", coco), writers.cvat(tmp_path / "b", cvat)):
+        assert (geometry.jaccard(EXPECTED, corners_of(path)) > 0.995).all()
+
+
+def test_cocos_compressed_runs():
+    assert run_lengths.from_coco_text("5X17kNi0") == [5, 40, 7, 3, 32]
+
+
+@pytest.mark.parametrize("write", [writers.via_csv, writers.label_studio_csv])
+def test_a_tools_csv_after_a_spreadsheet_has_had_it(tmp_path, write):
+    path = write(tmp_path)
+    text(path, "sep=,\nCards\n" + path.read_text().replace(',"', ', " ') + "  \n,,\n")
+    np.testing.assert_allclose(corners_of(path), EXPECTED)
 
 
 def test_via_points(tmp_path):

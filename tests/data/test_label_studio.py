@@ -77,6 +77,13 @@ def test_json_min_has_a_record_for_each_annotation(tmp_path):
     np.testing.assert_allclose(sample.corners, QUAD)
 
 
+def test_a_damaged_cell_is_not_a_frame_without_a_document(tmp_path):
+    records = writers.studio_records(tmp_path)
+    records[1]["label"] = "see above"
+    with pytest.raises(DataError, match="looks like Label Studio, but is not"):
+        load_dataset(writers.csv_file(tmp_path / "export.csv", records))
+
+
 def test_named_keypoints_inside_a_box(tmp_path):
     named = sorted(zip(geometry.CORNER_NAMES, percent(QUAD), strict=True))
     dots = [{"x": x, "y": y, "width": 0.3, "keypointlabels": [name]} for name, (x, y) in named]
@@ -97,7 +104,8 @@ def test_a_region_and_its_separate_label_are_one_shape(tmp_path):
     ("value", "message"),
     [
         ({"x": 1, "y": 1, "width": 9, "height": 9}, "only a bounding box"),
-        ({"format": "rle", "rle": [0, 1]}, "run-length mask"),
+        ({"format": "rle", "rle": [0, 1]}, "painted mask"),
+        ({"choices": ["card"]}, "no polygon and no keypoints"),
         ({"x": 1, "y": 1, "width": 0.3}, "1 keypoints"),
     ],
 )

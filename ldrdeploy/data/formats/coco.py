@@ -1,4 +1,4 @@
-"""COCO: four keypoints or a polygon for each document."""
+"""COCO: four keypoints, a polygon or a run-length mask for each document."""
 
 from collections import defaultdict
 from typing import Any
@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import shapely
 
+from ldrdeploy.data.formats import run_lengths
 from ldrdeploy.data.formats.label_studio import upload_paths
 from ldrdeploy.data.labels import (
     Label,
     Shape,
     has_placeholder,
     keypoints,
-    run_length_mask,
     unplaced_corner,
 )
+from ldrdeploy.data.masks import Mask
 from ldrdeploy.data.numbers import ungrouped
 from ldrdeploy.data.source import Source
 from ldrdeploy.errors import DataError
@@ -76,13 +77,26 @@ def _shape(
     if placed and (len(marks) == 4 or not any(polygons)):
         return keypoints(marks[:, :2], category.get("keypoints") or (), kind, origin)
     if isinstance(polygons, dict):
-        raise run_length_mask(origin)
+        return run_lengths.fitted(_mask(polygons, size, origin), kind, origin)
     if any(polygons):
         parts = polygons if isinstance(polygons[0], list) else [polygons]
         return Shape(_joined([ungrouped.points(part, origin) for part in parts if part]), kind)
     if any(values):
         raise unplaced_corner(origin)
     return Shape(UNIT_SQUARE, kind, box=True)
+
+
+def _mask(encoded: dict[str, Any], size: Size | None, origin: str) -> Mask:
+    """COCO states the height first, and its runs go down the columns."""
+    counts = encoded["counts"]
+    if isinstance(counts, str):
+        runs = run_lengths.from_coco_text(counts)
+    else:
+        runs = [ungrouped.whole(count, origin) for count in counts]
+    height, width = (ungrouped.whole(side, origin) for side in encoded.get("size") or (0, 0))
+    if size and size != (width, height):
+        raise DataError(f"{origin} is a run-length mask of another size than its image.")
+    return run_lengths.decode(runs, (height, width), origin).T
 
 
 def _joined(parts: list[Points]) -> Points:

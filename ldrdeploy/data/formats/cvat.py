@@ -1,4 +1,4 @@
-"""CVAT's XML, for images and for video: polygons, points and skeletons."""
+"""CVAT's XML, for images and for video: polygons, points, skeletons and masks."""
 
 import re
 from collections import Counter, defaultdict
@@ -10,16 +10,18 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from ldrdeploy.data.files import is_media
+from ldrdeploy.data.formats import run_lengths
+from ldrdeploy.data.images import MAX_PIXELS
 from ldrdeploy.data.labels import (
     Dot,
     Label,
     Shape,
     has_placeholder,
     keypoints,
-    run_length_mask,
     unplaced_corner,
     with_dots,
 )
+from ldrdeploy.data.masks import Mask
 from ldrdeploy.data.numbers import ungrouped
 from ldrdeploy.data.source import Source
 from ldrdeploy.errors import DataError
@@ -192,7 +194,7 @@ def _shapes(drawn: Iterable[_Drawn], size: Size | None, origin: str) -> list[Sha
         if element.tag == "skeleton":
             shapes.append(_skeleton(element.findall("points"), name, size, origin))
         elif element.tag == "mask":
-            raise run_length_mask(origin)
+            shapes.append(run_lengths.fitted(_mask(element, size, origin), name, origin))
         elif element.tag not in ("polygon", "polyline", "points"):
             shapes.append(Shape(UNIT_SQUARE, name, box=True))
         elif len(points := _points(element, origin)) == 1:
@@ -207,6 +209,20 @@ def _skeleton(joints: Sequence[Element], kind: str, size: Size | None, origin: s
     if has_placeholder(points, [_is_outside(joint) for joint in joints], size):
         raise unplaced_corner(origin)
     return keypoints(points, [joint.get("label", "") for joint in joints], kind, origin)
+
+
+def _mask(element: Element, size: Size | None, origin: str) -> Mask:
+    """CVAT encodes only the box round a mask. This puts it in its place in the image."""
+    left, top, width, height = (
+        ungrouped.whole(element.attrib[name], origin) for name in ("left", "top", "width", "height")
+    )
+    runs = [ungrouped.whole(run, origin) for run in element.attrib["rle"].split(",")]
+    box = run_lengths.decode(runs, (width, height), origin)
+    whole = size or (left + width + 1, top + height + 1)
+    right, bottom = whole[0] - left - width, whole[1] - top - height
+    if min(right, bottom) < 0 or whole[0] * whole[1] > MAX_PIXELS:
+        raise DataError(f"{origin} is a run-length mask that does not fit its image.")
+    return np.pad(box, ((top, bottom), (left, right)))
 
 
 def _points(element: Element, origin: str) -> Points:

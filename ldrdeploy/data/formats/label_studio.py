@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ldrdeploy.data.files import is_media
-from ldrdeploy.data.labels import Dot, Label, Shape, run_length_mask, with_dots
+from ldrdeploy.data.labels import Dot, Label, Shape, painted_mask, with_dots
 from ldrdeploy.data.numbers import ungrouped
 from ldrdeploy.data.source import Source, parse_json
 from ldrdeploy.errors import DataError
@@ -30,7 +30,7 @@ class _Annotation:
 
 
 def read(source: Source) -> list[Label] | None:
-    records = source.json_records or [_from_csv(row) for row in source.csv_rows("annotation_id")]
+    records = source.json_records or _from_csv(source.csv_rows("annotation_id"))
     if any(map(_is_task, records)):
         tasks = [(task["data"], task.get("id"), _annotations(task)) for task in records]
     elif any("annotation_id" in record or _flat_regions(record) for record in records):
@@ -52,6 +52,8 @@ def read(source: Source) -> list[Label] | None:
         regions = max(reversed(annotations), key=lambda annotation: annotation.rank).regions
         shapes, size = _shapes(regions, origin), _size(regions, origin)
         labels.append(Label(source.path, origin, image, shapes, size, paths=upload_paths(image)))
+    if labels and not any(label.shapes for label in labels):
+        raise DataError(f"{source.name} has no polygon and no keypoints in any of its tasks.")
     return labels
 
 
@@ -94,9 +96,10 @@ def _flat_regions(record: _Record) -> list[_Record]:
     ]
 
 
-def _from_csv(row: dict[str, str]) -> _Record:
-    """A cell holds its regions as JSON."""
-    return {key: parse_json(cell) if cell.startswith("[{") else cell for key, cell in row.items()}
+def _from_csv(rows: Sequence[dict[str, str]]) -> list[_Record]:
+    """A tool's column holds its regions as JSON, and is empty where there are none."""
+    tools = {key for row in rows for key, cell in row.items() if cell.startswith("[{")}
+    return [row | {key: parse_json(row[key] or "[]") for key in tools} for row in rows]
 
 
 def _rank(entry: _Record) -> tuple[bool, str]:
@@ -130,7 +133,7 @@ def _shapes(regions: Sequence[_Record], origin: str) -> list[Shape]:
     copies: dict[str, _Record] = defaultdict(dict)
     for region in regions:
         if region.keys() & {"rle", "imagedataurl"}:
-            raise run_length_mask(origin)
+            raise painted_mask(origin)
         if "vertices" in region:
             raise DataError(f"{origin} is a vector path. Label it with a polygon or keypoints.")
         if region.keys() & {"points", "x"}:

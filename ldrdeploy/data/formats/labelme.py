@@ -1,9 +1,8 @@
 """LabelMe: a JSON file for each image, with a polygon or four points."""
 
-from ldrdeploy.data.labels import Dot, Label, Shape, plain, with_dots
+from ldrdeploy.data.labels import Dot, Label, Shape, painted_mask, plain, with_dots
 from ldrdeploy.data.numbers import ungrouped
 from ldrdeploy.data.source import Source
-from ldrdeploy.errors import DataError
 
 _OUTLINES = ("polygon", "linestrip", "points", "rotation", "orientedrectangle", "quadrilateral")
 
@@ -18,7 +17,7 @@ def read(source: Source) -> list[Label] | None:
         points, name = ungrouped.pairs(entry["points"], origin), str(entry.get("label") or "")
         kind = plain(entry.get("shape_type") or "polygon")
         if kind == "mask":
-            raise DataError(f"{origin} holds a painted mask. Export polygons, or mask images.")
+            raise painted_mask(origin)
         if kind == "point":
             dots.append(Dot(points, name, entry.get("group_id")))
         else:

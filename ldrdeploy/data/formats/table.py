@@ -1,7 +1,5 @@
 """A row for each frame: a plain CSV, SmartDoc's metadata.csv, or the LDRNet authors' format."""
 
-import csv
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import dropwhile
 
@@ -9,24 +7,20 @@ from ldrdeploy.data.files import is_media
 from ldrdeploy.data.formats.columns import Columns, from_header, from_width, is_header
 from ldrdeploy.data.labels import Label, Shape
 from ldrdeploy.data.numbers import Numbers, is_nothing, parse
-from ldrdeploy.data.source import Source, UnreadableFile
+from ldrdeploy.data.source import TITLE_LINES, Source
 from ldrdeploy.data.video import is_video
 from ldrdeploy.errors import DataError
 
 _SEPARATORS = "\t;|, "
 """Those that can also stand inside a cell come last."""
-_TITLE_LINES = 100
-
-_Row = tuple[str, list[str]]
-"""Where it is, and its cells."""
 
 
 def read(source: Source) -> list[Label] | None:
     separator = _separator(source)
     if separator is None:
         return None
-    rows = list(_rows(source, source.lines, separator))
-    header = next((row for row in rows[:_TITLE_LINES] if is_header(row[1])), None)
+    rows = list(source.rows(source.lines, separator))
+    header = next((row for row in rows[:TITLE_LINES] if is_header(row[1])), None)
     if header:
         columns = from_header(header[1], header[0])
         rows = [row for row in rows if row[1] != header[1]]
@@ -51,24 +45,13 @@ def read(source: Source) -> list[Label] | None:
 
 def _separator(source: Source) -> str | None:
     """The one that makes a header, or else a frame's row, out of one of the first lines."""
-    start = [line for line in source.lines[: 10 * _TITLE_LINES] if line.strip()][:_TITLE_LINES]
+    start = [line for line in source.lines[: 10 * TITLE_LINES] if line.strip()][:TITLE_LINES]
     for test in (is_header, _is_frame):
         for separator in _SEPARATORS:
             lines = (line[:10_000] for line in start if separator in line)
-            if any(test(row) for line in lines for _, row in _rows(source, [line], separator)):
+            if any(test(row) for line in lines for _, row in source.rows([line], separator)):
                 return separator
     return None
-
-
-def _rows(source: Source, lines: Sequence[str], separator: str) -> Iterator[_Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    try:
-        for row in reader:
-            cells = [cell.strip().strip("\ufeff\u200b") for cell in row]
-            if any(cells):
-                yield f"{source.name}, line {reader.line_num}", cells
-    except csv.Error as error:
-        raise UnreadableFile(f"{source.name}, line {reader.line_num}: {error}.") from None
 
 
 def _trimmed(cells: list[str]) -> list[str]:
