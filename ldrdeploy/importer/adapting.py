@@ -3,29 +3,64 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy.geometry import CORNER_NAMES
-from ldrdeploy.graph import Graph, Shape
-from ldrdeploy.importer import passes
+from ldrdeploy.geometry import CORNER_NAMES, Size
+from ldrdeploy.graph import Graph, Shape, ops
+from ldrdeploy.importer import heatmaps, passes, units
 from ldrdeploy.importer.channels import dense, select
 from ldrdeploy.importer.draft import Draft
 from ldrdeploy.importer.options import ModelOptions
+from ldrdeploy.importer.passes.activations import apply_step
 from ldrdeploy.importer.views import Array
 
 _LUMA = np.array([[0.299, 0.587, 0.114]])
 
 
 def adapt(network: Graph, options: ModelOptions) -> Graph:
-    """Given:   normalised image -> network -> corners in its own order
+    """Given:   normalised image -> network -> corners in its own order and units
     Result:  RGB -> network, with other weights in its first and last layers -> corners
     """
     channels, height, width = network.input.shape
     draft = Draft(Shape(3, height, width))
     outputs = draft.include(network, dense(draft, draft.input, *_normalization(channels, options)))
     if "corners" in outputs:
-        outputs["corners"] = select(draft, outputs["corners"], corner_columns(options))
+        corners = select(draft, outputs["corners"], _corner_columns(options))
+        factors, terms = units.conversion(options.corner_units or "fraction", (width, height))
+        corners = apply_step(draft, ops.Binary("mul"), corners, factors)
+        outputs["corners"] = apply_step(draft, ops.Binary("add"), corners, terms)
+    if "heatmaps" in outputs:
+        outputs["heatmaps"] = select(draft, outputs["heatmaps"], _corner_numbers(options))
     draft.outputs = {public: node.name for public, node in outputs.items()}
     passes.simplify(draft, passes.ALL)
     return draft.finish(network.class_heads)
+
+
+def with_decoder(graph: Graph, kind: heatmaps.Kind) -> Graph:
+    """Given:   RGB -> network -> heatmaps, and perhaps the model's own scores
+    Result:  RGB -> network -> decoder -> corners, scores
+
+    No pass runs on the decoder, whose order of steps keeps it within the range of float16.
+    """
+    draft = redraft(graph)
+    decoded = heatmaps.decode(draft, draft[draft.outputs.pop("heatmaps")], kind)
+    draft.outputs = {public: node.name for public, node in decoded.items()} | draft.outputs
+    return draft.finish(graph.class_heads or (1,))
+
+
+def redraft(graph: Graph) -> Draft:
+    """A draft of a finished graph."""
+    draft = Draft(graph.input.shape)
+    draft.substitute(draft.input, draft.add(graph.input.op, [], graph.input.shape))
+    outputs = draft.include(graph, draft.input)
+    draft.outputs = {public: node.name for public, node in outputs.items()}
+    return draft
+
+
+def adapted_values(public: str, values: Array, options: ModelOptions, size: Size) -> Array:
+    """What `adapt` makes of an output's values, which have the probes as their first axis."""
+    if public == "corners":
+        values = units.as_fractions(values, options.corner_units or "fraction", size)
+        return values[:, _corner_columns(options)]
+    return values[:, _corner_numbers(options)] if public == "heatmaps" else values
 
 
 def normalized(rgb: NDArray[np.uint8], channels: int, options: ModelOptions) -> Array:
@@ -35,9 +70,13 @@ def normalized(rgb: NDArray[np.uint8], channels: int, options: ModelOptions) -> 
     return ((pixels - mean) / std).astype(np.float32).transpose(2, 0, 1)
 
 
-def corner_columns(options: ModelOptions) -> list[int]:
-    """Where the model has each of the eight public values."""
-    return [2 * options.corner_order.index(name) + axis for name in CORNER_NAMES for axis in (0, 1)]
+def _corner_numbers(options: ModelOptions) -> list[int]:
+    """Where the model has each of the four public corners."""
+    return [options.corner_order.index(name) for name in CORNER_NAMES]
+
+
+def _corner_columns(options: ModelOptions) -> list[int]:
+    return [2 * number + axis for number in _corner_numbers(options) for axis in (0, 1)]
 
 
 def _normalization(channels: int, options: ModelOptions) -> tuple[Array, Array]:

@@ -1,50 +1,35 @@
-"""Telling corners, borders, classes and masks apart, by widths and values and never by name."""
+"""Telling corners, borders, classes, masks and heatmaps apart, by their widths and values."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
 
 from ldrdeploy.errors import ModelError
-from ldrdeploy.importer.options import Head
+from ldrdeploy.importer.options import CORNER_UNITS, Head
 from ldrdeploy.importer.outline import are_coordinates, is_page, on_outline
+from ldrdeploy.importer.parts import Part
+from ldrdeploy.importer.units import evident_units
 from ldrdeploy.importer.views import Array
 
 _CORNERS = Head("corners", 8)
+_MASK, _HEATMAPS = Head("mask", 1), Head("heatmaps", 4)
 _AUTHORS_BORDERS = 192
 _BORDER_STEP = 8
 """One more point on each edge is eight more values."""
 
 
-@dataclass(frozen=True, eq=False)
-class Part:
-    """An output, or a piece that a Concat joins into one, as (probes, channels, height, width)."""
-
-    values: Array
-
-    @property
-    def is_softmax(self) -> bool:
-        return bool(self.values.min() >= 0 and np.allclose(self.values.sum(axis=1), 1, atol=1e-4))
-
-    @property
-    def width(self) -> int:
-        return self.values.shape[1]
-
-    @property
-    def is_map(self) -> bool:
-        return self.values.shape[2:] != (1, 1)
-
-    @property
-    def vectors(self) -> Array:
-        return self.values[:, :, 0, 0]
-
-
 def recognise(parts: Sequence[Part]) -> list[Head]:
     """What the parts hold, in order. Raises `ModelError` rather than guess."""
+    units = _likely_units(parts)
+    parts = [replace(part, units=units) for part in parts]
     vectors = [part for part in parts if not part.is_map]
-    if len(vectors) < len(parts) and not any(part.width >= 8 for part in vectors):
-        return _mask_heads(parts)
+    wide = [part for part in vectors if part.width >= 8]
+    has_peaks = any(part.is_map and part.peaked.sum() == 4 for part in parts)
+    has_corners = any(is_page(part.vectors[:, :8]) for part in wide)
+    if len(vectors) < len(parts) and (not wide or (has_peaks and not has_corners)):
+        return _map_heads(parts)
     leader = _corner_part(parts)
     corners = leader.vectors[:, :8]
     pieces = {part: part.vectors[:, 8:] if part is leader else part.vectors for part in vectors}
@@ -63,14 +48,77 @@ def recognise(parts: Sequence[Part]) -> list[Head]:
     return [head for head in heads if head.width]
 
 
-def _mask_heads(parts: Sequence[Part]) -> list[Head]:
+def other_masks(parts: Sequence[Part], heads: Sequence[Head]) -> list[list[Head]]:
+    """For a mask model, each layout that takes another channel of its maps for the mask."""
+    if _MASK not in heads:
+        return []
+    taken = sum(head.width for head in heads[: heads.index(_MASK)])
+    on_map = np.repeat([part.is_map for part in parts], [part.width for part in parts])
+    return [_alone(_MASK, int(at), parts) for at in np.flatnonzero(on_map) if at != taken]
+
+
+def remarks(parts: Sequence[Part], heads: Sequence[Head]) -> list[str]:
+    """What the user should know about a layout that was recognised, and not stated."""
+    if _HEATMAPS not in heads:
+        return []
+    notes = []
+    if not all(part.is_map for part in parts):
+        notes.append(
+            "Presence comes from the heatmaps' peaks. To use the model's own scores instead, give "
+            "them the role class in --heads."
+        )
+    if sum(part.peaked.sum() for part in parts if part.is_map) < 4:
+        notes.append(
+            "On drawn pages the four maps have no clear peaks. If they are a segmenter's classes, "
+            "name the document's with --heads, as in --heads skip:1,mask:1,skip:2"
+        )
+    return notes
+
+
+def _likely_units(parts: Sequence[Part]) -> str:
+    """The units in which some eight values, at or near the start of a part, are a page."""
+    for start in range(_BORDER_STEP):
+        wide = [part for part in parts if not part.is_map and part.width >= start + 8]
+        found = {evident_units(part.vectors[:, start : start + 8], part.size) for part in wide}
+        for units in CORNER_UNITS:
+            if units in found:
+                return units
+    return "fraction"
+
+
+def _map_heads(parts: Sequence[Part]) -> list[Head]:
+    """The mask or the four heatmaps. All other outputs are skipped."""
+    starts = dict(
+        zip(parts, np.cumsum([0, *(part.width for part in parts)]).tolist(), strict=False)
+    )
     maps = [part for part in parts if part.is_map]
-    if len(maps) > 1 or maps[0].width > 2:
-        _ambiguous(parts, "which map is the document's mask", "mask:1,skip:1")
-    mask = [Head("skip", 1)] * (maps[0].width - 1) + [Head("mask", 1)]
-    return [
-        head for part in parts for head in (mask if part.is_map else [Head("skip", part.width)])
-    ]
+    if len(maps) == 1 and (only := maps[0]).width <= 2:
+        channel = 0 if only.width == 1 or only.page_channel == 0 else 1
+        return _alone(_MASK, starts[only] + channel, parts)
+
+    # Narrower maps beside heatmaps are a mask or the document's edges.
+    wide = [part for part in maps if part.width > 2]
+    if [part.width for part in wide] == [4] and not _is_segmenter(wide[0]):
+        return _alone(_HEATMAPS, starts[wide[0]], parts)
+    peaks = [starts[part] + int(n) for part in maps for n in np.flatnonzero(part.peaked)]
+    if len(peaks) == 4 == peaks[-1] + 1 - peaks[0] and sum(part.width for part in maps) <= 6:
+        check_stated(heads := _alone(_HEATMAPS, peaks[0], parts), parts)
+        return heads
+    _ambiguous(
+        parts,
+        "which map is the document's mask, or which four are its corners' heatmaps",
+        "mask:1,skip:1 or --heads heatmaps:4,skip:1",
+    )
+
+
+def _is_segmenter(part: Part) -> bool:
+    return part.is_softmax or (part.page_channel is not None and not part.peaked.all())
+
+
+def _alone(head: Head, start: int, parts: Sequence[Part]) -> list[Head]:
+    """The layout that has `head` at `start`, and skips all else."""
+    rest = sum(part.width for part in parts) - start - head.width
+    return [one for one in (Head("skip", start), head, Head("skip", rest)) if one.width]
 
 
 def _corner_part(parts: Sequence[Part]) -> Part:
@@ -78,8 +126,9 @@ def _corner_part(parts: Sequence[Part]) -> Part:
     wide = [part for part in parts if not part.is_map and part.width >= 8]
     if not wide:
         raise ModelError(
-            f"its outputs ({_widths(parts)}) hold neither the 8 values of four corners nor a mask. "
-            "If the corners span several outputs, say so with --heads, as in --heads corners:8"
+            f"its outputs ({_widths(parts)}) hold neither the 8 values of four corners nor a mask, "
+            "nor heatmaps. If the corners span several outputs, say so with --heads, as in "
+            "--heads corners:8"
         )
     exact = [part for part in wide if part.width == 8 and not part.is_softmax]
     pages = [part for part in wide if is_page(part.vectors[:, :8])]
@@ -155,13 +204,20 @@ def check_stated(heads: Sequence[Head], parts: Sequence[Part]) -> None:
     """Refuse a `--heads` that does not describe these outputs."""
     if (total := sum(head.width for head in heads)) != sum(part.width for part in parts):
         raise ModelError(f"--heads describes {total} values, but its outputs are {_widths(parts)}.")
-    results = [head for head in heads if head.role in ("corners", "mask")]
-    if results not in ([_CORNERS], [Head("mask", 1)]):
-        raise ModelError("--heads needs either corners:8 or mask:1, once.")
-    on_map = np.repeat([part.is_map for part in parts], [part.width for part in parts])
+    results = [head for head in heads if head.role in ("corners", "mask", "heatmaps")]
+    if results not in ([_CORNERS], [_MASK], [_HEATMAPS]):
+        raise ModelError("--heads needs either corners:8 or mask:1 or heatmaps:4, once.")
+    sides = np.repeat([part.values.shape[2:] for part in parts], [p.width for p in parts], axis=0)
+    on_map = np.prod(sides, axis=1) > 1
     roles = np.repeat([head.role for head in heads], [head.width for head in heads])
-    if not on_map[roles == "mask"].all() or on_map[np.isin(roles, ("corners", "class"))].any():
-        raise ModelError(f"--heads mixes up maps and vectors: its outputs are {_widths(parts)}.")
+    maps, vectors = np.isin(roles, ("mask", "heatmaps")), np.isin(roles, ("corners", "class"))
+    if not on_map[maps].all() or on_map[vectors].any():
+        raise ModelError(
+            f"--heads mixes up maps and vectors: its outputs are {_widths(parts)}. Maps take the "
+            "roles mask and heatmaps, and vectors the roles corners, borders and class."
+        )
+    if len(np.unique(sides[maps], axis=0)) > 1:
+        raise ModelError(f"its four heatmaps differ in size: its outputs are {_widths(parts)}.")
 
 
 def _ambiguous(

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from ldrdeploy.errors import ModelError
 from ldrdeploy.graph import Graph, Node, ops
-from ldrdeploy.importer import heads, passes, probing, pruning
-from ldrdeploy.importer.adapting import adapt, corner_columns, normalized
+from ldrdeploy.importer import heads, passes, probing, pruning, units
+from ldrdeploy.importer.adapting import adapt, adapted_values, normalized, redraft, with_decoder
 from ldrdeploy.importer.draft import kind_of
-from ldrdeploy.importer.options import ModelOptions
+from ldrdeploy.importer.heatmaps import Kind
+from ldrdeploy.importer.options import Head, ModelOptions
+from ldrdeploy.importer.parts import Part
 from ldrdeploy.importer.reading import count_weights, read_model
 from ldrdeploy.importer.source import opset_of, prepare
 from ldrdeploy.importer.summary import Summary
@@ -18,16 +20,59 @@ from ldrdeploy.importer.translate import translate
 
 
 @dataclass(frozen=True)
+class _Network:
+    """The model without its preprocessing, both with all of its outputs and with those in use."""
+
+    whole: Graph
+    parts: list[Part]
+    layout: list[Head]
+    pruned: Graph
+    heatmaps: Kind | None
+
+    @classmethod
+    def of(
+        cls, whole: Graph, parts: list[Part], layout: list[Head]
+    ) -> tuple["_Network", pruning.Kept]:
+        heads.check_stated(layout, parts)
+        draft = redraft(whole)
+        kept = pruning.prune(draft, parts, layout)
+        return cls(whole, parts, layout, draft.finish(kept.class_heads), kept.heatmaps), kept
+
+    def decoded(self, graph: Graph) -> Graph:
+        return with_decoder(graph, self.heatmaps) if self.heatmaps else graph
+
+
+@dataclass(frozen=True)
 class ImportedModel:
     graph: Graph
     """Float, pruned, taking uint8 RGB, and checked against the source model."""
     options: ModelOptions
+    """As stated, but with `corner_units` settled for a model that gives corners as numbers."""
     summary: Summary
-    _network: Graph = field(repr=False)
+    undecoded: Graph = field(repr=False)
+    """`graph` up to its heatmaps, or all of it for a model that has none."""
+    _network: _Network = field(repr=False)
 
     def adapted(self, options: ModelOptions) -> Graph:
-        """`graph` under another normalisation, channel order or corner order."""
-        return adapt(self._network, options)
+        """`graph` under other options, apart from `size`.
+
+        Where they leave the heads or the corners' units open, those of `graph` apply.
+        """
+        network, layout = self._network, options.stated_heads()
+        if layout and layout != network.layout:
+            network, _ = _Network.of(network.whole, network.parts, layout)
+        options = replace(options, corner_units=options.corner_units or self.options.corner_units)
+        return network.decoded(adapt(network.pruned, options))
+
+    @property
+    def has_corner_units(self) -> bool:
+        """Whether the model gives its corners as numbers, so that `corner_units` applies."""
+        return "corners" in self.undecoded.outputs
+
+    def other_masks(self) -> list[str]:
+        """For a mask model, each `heads` that takes another of its channels for the mask."""
+        layouts = heads.other_masks(self._network.parts, self._network.layout)
+        return [",".join(map(str, layout)) for layout in layouts]
 
 
 def import_model(path: Path | str, options: ModelOptions | None = None) -> ImportedModel:
@@ -63,18 +108,26 @@ def _import(path: Path, options: ModelOptions) -> ImportedModel:
     unpruned = _parameters(draft.ordered())
 
     parts = pruning.split_outputs(draft, probed)
-    if layout := options.stated_heads():
-        heads.check_stated(layout, parts)
-    layout = layout or heads.recognise(parts)
-    kept = pruning.prune(draft, parts, layout)
-    class_heads = tuple(head.width for head in layout if head.role == "class")
-    network = draft.finish(class_heads if "scores" in kept.expected else ())
-    graph = adapt(network, options)
+    if not (layout := options.stated_heads()):
+        layout = heads.recognise(parts)
+        notes += heads.remarks(parts, layout)
+    network, kept = _Network.of(draft.finish(), parts, layout)
+    notes += kept.notes
+    size = source.image.width, source.image.height
+    if corners := kept.expected.get("corners"):
+        pages = corners.values[: len(probing.PAGES)]
+        settled, remarks = units.settle_units(pages, size, options.corner_units)
+        options, notes = replace(options, corner_units=settled), notes + remarks
+    elif options.corner_units not in (None, "fraction"):
+        notes.append("--corner-units is ignored, since the model gives maps and not coordinates.")
 
-    expected = dict(kept.expected)
-    if "corners" in expected:
-        expected["corners"] = expected["corners"][:, corner_columns(options)]
-    difference = probing.check_outputs(graph, images, expected, kept.presence_was_probability)
+    undecoded = adapt(network.pruned, options)
+    expected = {
+        public: wanted._replace(values=adapted_values(public, wanted.values, options, size))
+        for public, wanted in kept.expected.items()
+    }
+    difference = probing.check_outputs(undecoded, images, expected)
+    graph = network.decoded(undecoded)
     kinds = Counter(kind_of(node.op) for node in graph.nodes if node.inputs)
     summary = Summary(
         producer="".join(filter(str.isprintable, producer[:80])),
@@ -82,20 +135,20 @@ def _import(path: Path, options: ModelOptions) -> ImportedModel:
         file_bytes=file_bytes,
         sha256=sha256,
         input_layout=source.layout,
-        input_size=(source.image.width, source.image.height),
+        input_size=size,
         kind="mask" if "mask" in expected else "corners",
         heads=list(map(str, layout)),
         source_nodes=source_nodes,
         nodes=kinds.total(),
         operators=dict(kinds.most_common()),
         parameters_before=stored_parameters,
-        pruned_parameters=max(unpruned - _parameters(network.nodes), 0),
+        pruned_parameters=max(unpruned - _parameters(network.pruned.nodes), 0),
         parameters=_parameters(graph.nodes),
         multiply_adds=sum(node.multiply_adds for node in graph.nodes),
         largest_difference=difference,
-        notes=notes + kept.notes,
+        notes=notes,
     )
-    return ImportedModel(graph, options, summary, network)
+    return ImportedModel(graph, options, summary, undecoded, network)
 
 
 def _parameters(nodes: Iterable[Node]) -> int:

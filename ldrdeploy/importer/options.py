@@ -3,13 +3,13 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple, cast, get_args
 
 from ldrdeploy.errors import InputError
 from ldrdeploy.geometry import CORNER_NAMES
 
 Triple = tuple[float, float, float]
-Role = Literal["corners", "borders", "class", "mask", "skip"]
+Role = Literal["corners", "borders", "class", "mask", "heatmaps", "skip"]
 
 NORMALIZATIONS: dict[str, tuple[Triple, Triple]] = {
     "unit": ((0.0, 0.0, 0.0), (255.0, 255.0, 255.0)),
@@ -92,10 +92,10 @@ class ModelOptions:
 
 
 def _parse_head(entry: str) -> Head:
-    match = re.fullmatch(r"\s*(corners|borders|class|mask|skip)\s*:\s*([1-9]\d{0,8})\s*", entry)
+    match = re.fullmatch(rf"\s*({'|'.join(get_args(Role))})\s*:\s*([1-9]\d{{0,8}})\s*", entry)
     if not match:
         raise InputError(
-            f"--heads has {entry!r}; each entry is corners, borders, class, mask or skip with a "
-            "width, as in corners:8,borders:192,class:2."
+            f"--heads has {entry!r}; each entry is corners, borders, class, mask, heatmaps or skip "
+            "with a width, as in corners:8,borders:192,class:2."
         )
     return Head(cast(Role, match[1]), int(match[2]))

@@ -1,6 +1,7 @@
 """Running the source model on drawn images, to learn what it gives and to check ours against it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,26 +17,44 @@ from ldrdeploy.importer.views import Array
 TOLERANCE = 5e-4
 """Of an output's largest value, or of 1 if that is more. Rounding is seldom above 1e-5."""
 
-_PAGES = (
+PAGES = (
     ((0.22, 0.15), (0.17, 0.86), (0.80, 0.82), (0.74, 0.19)),
     ((0.35, 0.22), (0.14, 0.66), (0.66, 0.88), (0.86, 0.38)),
     ((0.15, 0.30), (0.24, 0.78), (0.88, 0.69), (0.77, 0.24)),
 )
+"""The corners of the drawn pages, in fractions."""
+_EMPTY_LEVELS = (20, 110, 215)
+
+
+class Expected(NamedTuple):
+    """What an output must be on the probes, once `read` has put it on the scale of `values`."""
+
+    values: Array
+    read: Callable[[Array], Array] = np.asarray
+
+
+def page_masks(height: int, width: int) -> NDArray[np.bool_]:
+    """Where each of `PAGES` lies."""
+    y, x = np.arange(height)[:, None] / height, np.arange(width) / width
+    masks = np.ones((len(PAGES), height, width), bool)
+    for inside, page in zip(masks, PAGES, strict=True):
+        for (x0, y0), (x1, y1) in zip(page, page[1:] + page[:1], strict=True):
+            inside &= (x1 - x0) * (y - y0) < (y1 - y0) * (x - x0)
+    return masks
 
 
 def probe_images(height: int, width: int) -> list[NDArray[np.uint8]]:
-    """Pale pages on dark, grainy, coloured grounds."""
+    """Pale pages on dark, grainy, coloured grounds; then a dark, a grey and a pale empty ground."""
     random = np.random.default_rng(0)
-    y, x = np.arange(height)[:, None] / height, np.arange(width) / width
+
+    def with_grain(colours: Array | int) -> NDArray[np.uint8]:
+        return (colours + random.integers(0, 24, (height, width, 3))).astype(np.uint8)
+
     images = []
-    for page in _PAGES:
-        inside = np.ones((height, width), bool)
-        for (x0, y0), (x1, y1) in zip(page, page[1:] + page[:1], strict=True):
-            inside &= (x1 - x0) * (y - y0) < (y1 - y0) * (x - x0)
+    for inside in page_masks(height, width):
         ground, paper = random.integers(10, 110, 3), random.integers(195, 230, 3)
-        grain = random.integers(0, 24, (height, width, 3))
-        images.append((np.where(inside[..., None], paper, ground) + grain).astype(np.uint8))
-    return images
+        images.append(with_grain(np.where(inside[..., None], paper, ground)))
+    return images + [with_grain(level) for level in _EMPTY_LEVELS]
 
 
 def run_source(source: Source, inputs: Sequence[Array]) -> list[Array]:
@@ -58,18 +77,17 @@ def run_source(source: Source, inputs: Sequence[Array]) -> list[Array]:
 
 
 def check_outputs(
-    graph: Graph,
-    images: Sequence[NDArray[np.uint8]],
-    expected: Mapping[str, Array],
-    presence_is_probability: bool,
+    graph: Graph, images: Sequence[NDArray[np.uint8]], expected: Mapping[str, Expected]
 ) -> float:
-    """The largest difference from the source model, measured as `TOLERANCE` is."""
-    results = list(map(FloatRunner(graph), images))
+    """The largest difference from the source model, measured as `TOLERANCE` is.
+
+    Only the pages count: without one, a model's corners can turn on its rounding errors.
+    """
+    results = list(map(FloatRunner(graph), images[: len(PAGES)]))
     largest = 0.0
-    for public, wanted in expected.items():
-        actual = np.stack([result[public] for result in results]).reshape(wanted.shape)
-        if public == "scores" and presence_is_probability:
-            actual[:, 0] = (1 + np.tanh(actual[:, 0] / 2)) / 2
+    for public, (values, read) in expected.items():
+        wanted = values[: len(PAGES)]
+        actual = read(np.stack([result[public] for result in results]).reshape(wanted.shape))
         difference = float(np.abs(actual - wanted).max() / max(np.abs(wanted).max(), 1))
         if not difference <= TOLERANCE:
             raise ModelError(

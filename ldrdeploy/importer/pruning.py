@@ -1,39 +1,49 @@
-"""Keeping only the outputs that inference reads, under their public names."""
+"""Keeping only the outputs that inference reads, under their public names and on their scales."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import expit, softmax
 
-from ldrdeploy.graph import Node, Shape, ops, reference
-from ldrdeploy.importer.channels import dense, join, select
+from ldrdeploy.graph import Node, ops
+from ldrdeploy.importer import scales
+from ldrdeploy.importer.channels import Indices, dense, join, select
 from ldrdeploy.importer.draft import Draft
-from ldrdeploy.importer.heads import Part
+from ldrdeploy.importer.heatmaps import Kind
 from ldrdeploy.importer.options import Head
+from ldrdeploy.importer.parts import Part
 from ldrdeploy.importer.passes import LOCAL, simplify
+from ldrdeploy.importer.passes.activations import apply_step
+from ldrdeploy.importer.probing import PAGES, Expected
+from ldrdeploy.importer.scales import LOGIT, PROBABILITY
+from ldrdeploy.importer.terms import Term
 from ldrdeploy.importer.views import Array
 
-_SIGMOID = ops.Unary("sigmoid")
-_ROUNDING = 1e-5
+_LEAST_PROBABILITY = 1e-7
+"""Probabilities are raised to this before their logarithm is taken, which keeps scores finite."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Kept:
-    expected: dict[str, Array]
-    """What each public output must be on the probes, going by the source model."""
-    notes: list[str]
-    presence_was_probability: bool = False
+    expected: dict[str, Expected] = field(default_factory=dict)
+    """What each output must be on the probes, going by the source model."""
+    notes: list[str] = field(default_factory=list)
+    class_heads: tuple[int, ...] = ()
+    heatmaps: Kind | None = None
+    """What the output `heatmaps` holds, if there is one. It has yet to be decoded."""
 
 
 def split_outputs(draft: Draft, probed: Sequence[Array]) -> list[Part]:
     """Undo a final Concat of whole heads, which shows where each ends."""
     nodes, parts = [], []
+    size = draft.input.shape.width, draft.input.shape.height
     for name, values in zip(draft.outputs.values(), probed, strict=True):
         pieces = list(_joined_heads(draft, draft[name]))
         ends = np.cumsum([piece.shape.channels for piece in pieces])
         for piece, piece_values in zip(pieces, np.split(values, ends[:-1], axis=1), strict=True):
             nodes.append(piece)
-            parts.append(Part(piece_values))
+            parts.append(Part(piece_values, size))
     draft.outputs = {str(number): node.name for number, node in enumerate(nodes)}
     return parts
 
@@ -47,64 +57,147 @@ def prune(draft: Draft, parts: Sequence[Part], heads: Sequence[Head]) -> Kept:
     nodes = [draft[name] for name in draft.outputs.values()]
     owners = np.repeat(np.arange(len(parts)), [part.width for part in parts])
     channels = np.concatenate([np.arange(part.width) for part in parts])
-    roles = np.repeat([head.role for head in heads], [head.width for head in heads])
-    if "mask" in roles:
-        (column,) = np.flatnonzero(roles == "mask")
-        return _keep_mask(draft, nodes[owners[column]], parts[owners[column]], channels[column])
-
-    draft.outputs, expected = {}, {}
-    for public, role in (("corners", "corners"), ("scores", "class")):
-        picks = [
-            (n, channels[(owners == n) & (roles == role)])
-            for n in sorted(set(owners[roles == role]))
-        ]
-        if picks:
-            draft.outputs[public] = join(draft, [select(draft, nodes[n], c) for n, c in picks]).name
-            expected[public] = np.concatenate([parts[n].vectors[:, c] for n, c in picks], axis=1)
+    numbers = np.repeat(np.arange(len(heads)), [head.width for head in heads])
+    draft.outputs, values, kept = {}, {}, Kept()
+    for number, head in enumerate(heads):
+        mine = numbers == number
+        picks = [(n, channels[mine & (owners == n)]) for n in np.unique(owners[mine])]
+        if head.role == "mask":
+            ((owner, channel),) = picks
+            return _keep_mask(draft, nodes[owner], parts[owner], channel)
+        if head.role not in ("borders", "skip"):
+            name = f"class {number}" if head.role == "class" else head.role
+            draft.outputs[name] = join(draft, [select(draft, nodes[n], c) for n, c in picks]).name
+            values[name] = np.concatenate([parts[n].values[:, c] for n, c in picks], axis=1)
     simplify(draft, LOCAL)
-    first_class = next((head for head in heads if head.role == "class"), None)
-    if first_class == Head("class", 1) and _presence_to_logit(draft):
-        note = "The presence score is the logit: the model's final sigmoid is left off."
-        return Kept(expected, [note], presence_was_probability=True)
-    return Kept(expected, [])
 
-
-def _keep_mask(draft: Draft, node: Node, part: Part, channel: int) -> Kept:
-    """The mask is a probability, whether the model ends in one or in logits."""
-    values, notes = part.values, []
-    if values.min() < -_ROUNDING or values.max() > 1 + _ROUNDING:
-        op = _SIGMOID if part.width == 1 else ops.Softmax(0)
-        node = draft.add(op, [node], node.shape)
-        with np.errstate(over="ignore"):
-            values = np.stack([reference.compute(op, [logits], node.shape) for logits in values])
-        notes.append("The model gives logits; the mask is their probability.")
-    if node.op == ops.Softmax(0) and part.width == 2:
-        margin = dense(draft, draft.sources(node)[0], [[-1, 1] if channel else [1, -1]])
-        node = draft.add(_SIGMOID, [margin], Shape(1, *node.shape[1:]))
+    if "corners" in values:
+        kept.expected["corners"] = Expected(values.pop("corners")[:, :, 0, 0])
     else:
-        node = select(draft, node, [channel])
+        _keep_heatmaps(draft, values.pop("heatmaps"), kept)
+    if values:
+        _keep_scores(draft, {name: head[:, :, 0, 0] for name, head in values.items()}, kept)
+    # The corners or the heatmaps come first, wherever the model has them.
+    draft.outputs = {public: draft.outputs[public] for public in kept.expected}
+    simplify(draft, LOCAL)
+    return kept
+
+
+def _keep_scores(draft: Draft, heads: dict[str, Array], kept: Kept) -> None:
+    """Join the class heads into `scores`, each as logits."""
+    nodes, wanted = [], []
+    readers: list[Callable[[Array], Array]] = []
+    for number, (name, values) in enumerate(heads.items(), 1):
+        node = draft[draft.outputs[name]]
+        scale = scales.scale_of_scores(draft, node, values)
+        if scale == LOGIT:
+            nodes.append(node)
+            wanted.append(values)
+            readers.append(np.asarray)
+            continue
+        nodes.append(_logits(draft, node, scale))
+        probabilities = scale.probabilities(values)
+        if values.shape[1] == 1:
+            wanted.append(probabilities)
+            readers.append(expit)
+        else:
+            probabilities = probabilities.clip(_LEAST_PROBABILITY)
+            wanted.append(probabilities / probabilities.sum(axis=1, keepdims=True))
+            readers.append(lambda logits: softmax(logits, axis=1))
+        kept.notes.append(f"Class head {number} gives {scale}; its scores are the logits.")
+    kept.class_heads = tuple(node.shape.channels for node in nodes)
+    ends = np.cumsum(kept.class_heads)[:-1]
+
+    def read(scores: Array) -> Array:
+        pieces = zip(readers, np.split(scores, ends, axis=1), strict=True)
+        return np.hstack([reader(piece) for reader, piece in pieces])
+
+    draft.outputs["scores"] = join(draft, nodes).name
+    kept.expected["scores"] = Expected(np.hstack(wanted), read)
+    if _is_reversed(wanted[0], threshold=0 if readers[0] is np.asarray else 0.5):
+        kept.notes.append(
+            "The first class head finds a document in every empty drawing, and none in the drawn "
+            'pages. It may not mean what it is read as: class 0, or a low score, for "no document".'
+        )
+
+
+def _logits(draft: Draft, node: Node, scale: scales.Scale) -> Node:
+    """The model's own logits where it computes them, and otherwise logarithms of its output."""
+    lone = node.shape.channels == 1
+    if lone and (logits := scales.logits_behind(draft, node)):
+        return logits
+    if node.op == ops.Softmax(0):
+        return draft.sources(node)[0]
+    probability = Term(draft, scales.as_probability(draft, node, scale))
+    if lone:
+        return probability.logit(_LEAST_PROBABILITY).node
+    return probability.clip(_LEAST_PROBABILITY, 1).apply("log").node
+
+
+def _is_reversed(scores: Array, threshold: float) -> bool:
+    present = scores[:, 0] > threshold if scores.shape[1] == 1 else scores.argmax(axis=1) > 0
+    return bool(not present[: len(PAGES)].any() and present[len(PAGES) :].all())
+
+
+def _keep_heatmaps(draft: Draft, values: Array, kept: Kept) -> None:
+    """Logits are kept where the model has them, since a sigmoid rounds all high peaks to 1."""
+    node = draft[draft.outputs["heatmaps"]]
+    scale = scales.scale_of_maps(draft, node, values)
+    described = str(scale)
+    if scale == LOGIT:
+        kept.heatmaps, expected = "logit", Expected(values)
+    elif logits := scales.logits_behind(draft, node):
+        kept.heatmaps, node, expected = "logit", logits, Expected(values, expit)
+    else:
+        if scale.kind == "linear" and scale.low == 0:
+            # These are not clipped, so that of two peaks above 1 the higher still wins.
+            node = apply_step(draft, ops.Binary("mul"), node, np.array(1 / scale.high))
+            expected = Expected(values / scale.high)
+        else:
+            node = scales.as_probability(draft, node, scale)
+            expected = Expected(scale.probabilities(values))
+        kept.heatmaps = "probability"
+        if np.allclose(expected.values.sum(axis=(2, 3)), 1, atol=1e-3):
+            kept.heatmaps, described = "distribution", f"{scale} that sum to 1"
+    draft.outputs["heatmaps"], kept.expected["heatmaps"] = node.name, expected
+    kept.notes.append(
+        f"The model gives four {node.shape.width}x{node.shape.height} corner heatmaps "
+        f"({described}), which are decoded into corners."
+    )
+
+
+def _keep_mask(draft: Draft, node: Node, part: Part, channel: Indices) -> Kept:
+    """The mask is a probability, on whichever scale the model gives it."""
+    values = part.values
+    if part.width == 1 or np.delete(part.peaked, channel).tolist() == [True] * 4:
+        # Heatmaps beside a mask are not classes that compete with it.
+        node, values, channel = select(draft, node, channel), values[:, channel], np.array([0])
+        scale = scales.scale_of_maps(draft, node, values)
+    else:
+        scale = scales.scale_of_classes(draft, node, values)
+
+    if scale == LOGIT and node.shape.channels > 1:
+        node, wanted = draft.add(ops.Softmax(0), [node], node.shape), softmax(values, axis=1)
+    else:
+        node, wanted = scales.as_probability(draft, node, scale), scale.probabilities(values)
+    if node.op == ops.Softmax(0) and part.width == 2:
+        margin = dense(draft, draft.sources(node)[0], [[-1, 1] if channel[0] else [1, -1]])
+        node = scales.as_probability(draft, margin, LOGIT)
+    else:
+        node = select(draft, node, channel)
     draft.outputs = {"mask": node.name}
     simplify(draft, LOCAL)
-    return Kept({"mask": values[:, channel]}, notes)
-
-
-def _presence_to_logit(draft: Draft) -> bool:
-    """A lone presence score means "present" when positive, which a probability always is."""
-    scores = draft[draft.outputs["scores"]]
-    first, *others = draft.sources(scores) if scores.op == ops.Concat(0) else [scores]
-    if first.op != _SIGMOID:
-        return False
-    rest = range(1, first.shape.channels)
-    pieces = [select(draft, draft.sources(first)[0], [0])]
-    pieces += [select(draft, first, rest)] if rest else []
-    draft.outputs["scores"] = join(draft, pieces + others).name
-    return True
+    notes = [] if scale == PROBABILITY else [f"The model gives {scale}; the mask is a probability."]
+    return Kept({"mask": Expected(wanted[:, channel[0]])}, notes)
 
 
 def _joined_heads(draft: Draft, node: Node) -> Iterator[Node]:
     pieces = draft.sources(node)
-    is_vector = node.shape[1:] == (1, 1)
-    if is_vector and node.op == ops.Concat(0) and any(p.shape.channels >= 8 for p in pieces):
+    if node.shape[1:] == (1, 1):
+        whole = any(piece.shape.channels >= 8 or piece.op == ops.Softmax(0) for piece in pieces)
+    else:
+        whole = any(piece.shape.channels == 4 for piece in pieces)
+    if node.op == ops.Concat(0) and whole:
         for piece in pieces:
             yield from _joined_heads(draft, piece)
     else:

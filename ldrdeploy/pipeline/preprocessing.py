@@ -16,11 +16,14 @@ from ldrdeploy.gates.verdict import Status
 from ldrdeploy.graph import Graph
 from ldrdeploy.graph.export import FloatRunner
 from ldrdeploy.importer import ImportedModel
-from ldrdeploy.importer.options import NORMALIZATIONS, ModelOptions
+from ldrdeploy.importer.options import CORNER_UNITS, NORMALIZATIONS, ModelOptions
+from ldrdeploy.importer.units import as_fractions, conversion
 from ldrdeploy.pipeline.evaluation import Evaluation
 from ldrdeploy.pipeline.inputs import spread
 
 _TRIAL_FRAMES = 48
+_MASKS_COMBINED = 2
+"""How many other channels of a mask model are tried with every preprocessing."""
 _SURE = 0.99
 WORTHWHILE = 0.005
 """The least gain for which other flags are named, and so the least loss for which any are tried."""
@@ -33,14 +36,7 @@ def preprocessing_advice(model: ImportedModel, evaluation: Evaluation, start: La
     chosen = spread(evaluation.dataset, _TRIAL_FRAMES)
     frames, scorer = list(evaluation.frames(chosen)), evaluation.scorer
     truth, clips, stated = scorer.truth[chosen], scorer.clips[chosen], model.options
-    candidates = [stated, replace(stated, bgr=not stated.bgr)] + [
-        replace(stated, normalize=name, mean=None, std=None, bgr=bgr)
-        for name in NORMALIZATIONS
-        for bgr in (stated.bgr, not stated.bgr)
-    ]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        runs = {o: pool.submit(_run, model.adapted(o), frames) for o in dict.fromkeys(candidates)}
-    trials = {options: run.result() for options, run in runs.items()}
+    trials = _trials(model, frames, truth)
     scores = {options: _scores(truth, trial) for options, trial in trials.items()}
     best = max(scores, key=lambda options: scores[options].mean())
     gains = scores[best] - scores[stated]
@@ -48,15 +44,59 @@ def preprocessing_advice(model: ImportedModel, evaluation: Evaluation, start: La
     wins = mean_over_clips(np.sign(gains), np.arange(len(chosen)), _SURE)
     if gains.mean() < (WORTHWHILE if wins.at_least(0) == Status.PASS else _PLAIN):
         return ""
+    flags = " ".join(_preprocessing_flags(best, stated) + _output_flags(best, stated))
+    fault = "preprocessing" if _preprocessing_flags(best, stated) else "reading of the outputs"
     advice = (
-        f"The preprocessing looks wrong: on {len(chosen)} frames the model scores "
+        f"The {fault} looks wrong: on {len(chosen)} frames the model scores "
         f"{scores[stated].mean():.3f} as it is, and {scores[best].mean():.3f} with "
-        f"{_flags(best, stated)}."
+        f"{flags}."
     )
     if scorer.masks:
         return advice
     order = gate_corner_order(truth, trials[best].documents, clips, stated.corner_order, start)
     return " ".join([advice, *(check.message for check in order.problems)])
+
+
+def _trials(
+    model: ImportedModel, frames: list[Frame], truth: geometry.Points
+) -> dict[ModelOptions, Predictions]:
+    """The stated options, then others. Those are combined, as two flags can be wrong at once."""
+    stated = model.options
+    masks = [replace(stated, heads=heads) for heads in model.other_masks()]
+    trials = _run_all(model, [stated, *masks], frames)
+    if len(masks) > _MASKS_COMBINED:
+        masks.sort(key=lambda options: -_scores(truth, trials[options]).mean())
+    candidates = [
+        options for base in (stated, *masks[:_MASKS_COMBINED]) for options in _preprocessings(base)
+    ]
+    trials |= _run_all(model, [options for options in candidates if options not in trials], frames)
+    if stated.corner_units and model.has_corner_units:
+        # Other units need no further run: they only move the corners.
+        size = model.summary.input_size
+        factors, terms = conversion(stated.corner_units, size)
+        for options, trial in list(trials.items()):
+            given = (trial.corners.reshape(-1, 8) - terms) / factors
+            for units in CORNER_UNITS:
+                corners = as_fractions(given, units, size).reshape(-1, 4, 2)
+                converted = replace(trial, corners=corners)
+                trials.setdefault(replace(options, corner_units=units), converted)
+    return trials
+
+
+def _preprocessings(base: ModelOptions) -> list[ModelOptions]:
+    return [replace(base, bgr=not base.bgr)] + [
+        replace(base, normalize=name, mean=None, std=None, bgr=bgr)
+        for name in NORMALIZATIONS
+        for bgr in (base.bgr, not base.bgr)
+    ]
+
+
+def _run_all(
+    model: ImportedModel, candidates: list[ModelOptions], frames: list[Frame]
+) -> dict[ModelOptions, Predictions]:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        runs = {o: pool.submit(_run, model.adapted(o), frames) for o in dict.fromkeys(candidates)}
+    return {options: run.result() for options, run in runs.items()}
 
 
 def _run(graph: Graph, frames: list[Frame]) -> Predictions:
@@ -71,9 +111,21 @@ def _scores(truth: geometry.Points, trial: Predictions) -> NDArray[np.float64]:
     return trial.mask_iou
 
 
-def _flags(best: ModelOptions, stated: ModelOptions) -> str:
+def _preprocessing_flags(best: ModelOptions, stated: ModelOptions) -> list[str]:
+    if replace(best, heads=stated.heads, corner_units=stated.corner_units) == stated:
+        return []
     own = best.mean or best.std
-    flags = "the same --mean and --std" if own else f"--normalize {best.normalize}"
+    flags = ["the same --mean and --std" if own else f"--normalize {best.normalize}"]
     if (stated.mean or stated.std) and not own:
-        flags += " in place of --mean and --std"
-    return flags + (" --bgr" if best.bgr else " --rgb" if stated.bgr else "")
+        flags.append("in place of --mean and --std")
+    if best.bgr or stated.bgr:
+        flags.append("--bgr" if best.bgr else "--rgb")
+    return flags
+
+
+def _output_flags(best: ModelOptions, stated: ModelOptions) -> list[str]:
+    if best.heads != stated.heads:
+        return [f"--heads {best.heads}"]
+    if best.corner_units != stated.corner_units:
+        return [f"--corner-units {best.corner_units}"]
+    return []

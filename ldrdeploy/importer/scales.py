@@ -1,0 +1,195 @@
+"""Whether an output holds logits, probabilities or another scale, and converting between them.
+
+Two kinds of evidence are used: the bounds that the model's last operators impose, and the values
+that it gives on the probes, both those with a page and those without.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import expit
+
+from ldrdeploy.graph import Node, ops
+from ldrdeploy.importer.channels import Indices, dense, is_linear, join, select, selected
+from ldrdeploy.importer.draft import Draft
+from ldrdeploy.importer.passes.activations import apply_step
+from ldrdeploy.importer.views import Array
+
+Bounds = tuple[float, float]
+
+_ROUNDING = 1e-5
+_UNBOUNDED = (-math.inf, math.inf)
+_USUAL_CEILINGS = (1.0, 255.0, 100.0)
+_LONGEST_ENDING = 12
+"""How many operators are followed back from an output."""
+_HARMLESS_CLIP = 2e-4
+"""Models clip their probabilities about this far from 0 and 1, to keep a loss finite."""
+_UNARY_BOUNDS = {"sigmoid": (0, 1), "tanh": (-1, 1), "erf": (-1, 1)}
+_MOVERS = (ops.Concat, ops.DepthToSpace, ops.Reshape, ops.Resize, ops.Slice, ops.Transpose)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How a value stands for a probability. A linear scale runs from `low` to `high`."""
+
+    kind: Literal["logit", "log", "linear"]
+    low: float = 0.0
+    high: float = 1.0
+
+    def __str__(self) -> str:
+        if self.kind != "linear":
+            return "logits" if self.kind == "logit" else "logarithms of probabilities"
+        return "probabilities" if self == PROBABILITY else f"{self.low:.3g} to {self.high:.3g}"
+
+    def probabilities(self, values: Array) -> Array:
+        if self.kind != "linear":
+            return expit(values) if self.kind == "logit" else np.exp(values)
+        return ((values - self.low) / (self.high - self.low)).clip(0, 1)
+
+
+LOGIT, LOG, PROBABILITY = Scale("logit"), Scale("log"), Scale("linear")
+
+
+def scale_of_scores(draft: Draft, node: Node, values: Array) -> Scale:
+    """The scale of a class head, whose `values` are (probes, width)."""
+    low, high = _bounds(draft, node)
+    if is_linear(node) and (low, high) == _UNBOUNDED:
+        # A plain layer gives logits, unless it has visibly been trained to give 0 and 1.
+        trained = _resembles(values, 1) and values.min() < 0.1 and values.max() > 0.9
+        return PROBABILITY if trained else LOGIT
+    if values.shape[1] > 1:
+        # Only differences between classes matter, so logarithms of probabilities are logits too.
+        return _within_one(values) or _constant_sum(values) or LOGIT
+    return _evident(draft, node, values) or LOGIT
+
+
+def scale_of_maps(draft: Draft, node: Node, values: Array) -> Scale:
+    """The scale of a mask or of heatmaps, whose `values` are (probes, channels, height, width)."""
+    if scale := _evident(draft, node, values):
+        return scale
+    # A layer that was trained to give 0 for the background strays a little below it.
+    background = np.median(values, axis=(1, 2, 3)).min()
+    for ceiling in _USUAL_CEILINGS:
+        reached = ceiling == 1 or values.max() > 0.7 * ceiling
+        if reached and _resembles(values, ceiling) and abs(background) < 0.05 * ceiling:
+            return Scale("linear", 0, ceiling)
+    if values.min() < -_ROUNDING:
+        return LOGIT
+    # As logits, values that are never negative would find a document in every pixel.
+    top = float(values.max())
+    return Scale("linear", 0, next((c for c in _USUAL_CEILINGS if 0.7 < top / c < 1.5), top))
+
+
+def scale_of_classes(draft: Draft, node: Node, values: Array) -> Scale:
+    """The scale of a segmenter's channels. Logits here are those of a softmax over channels."""
+    if scale := _within_one(values) or _constant_sum(values):
+        return scale
+    low, high = _bounds(draft, node)
+    return Scale("linear", 0, high) if low == 0 and high in _USUAL_CEILINGS else LOGIT
+
+
+def as_probability(draft: Draft, node: Node, scale: Scale) -> Node:
+    """`Scale.probabilities`, as nodes."""
+    if scale.kind != "linear":
+        return draft.add(ops.Unary("sigmoid" if scale == LOGIT else "exp"), [node], node.shape)
+    low, high = _bounds(draft, node)
+    if low < scale.low or high > scale.high:
+        node = draft.add(ops.Clip(scale.low, scale.high), [node], node.shape)
+    node = apply_step(draft, ops.Binary("add"), node, np.array(-scale.low))
+    return apply_step(draft, ops.Binary("mul"), node, np.array(1 / (scale.high - scale.low)))
+
+
+def logits_behind(draft: Draft, node: Node, channels: Indices | None = None) -> Node | None:
+    """Logits whose sigmoid is these channels of `node`, where the model computes them anyway.
+
+    Given:   x -> Sigmoid -> Clip[1e-6, 1 - 1e-6]       or     x[2] -> Softmax -> channel 1
+    Result:  x                                                 x[1] - x[0]
+    """
+    channels = np.arange(node.shape.channels) if channels is None else channels
+    if (picked := selected(draft, node)) is not None:
+        return logits_behind(draft, draft.sources(node)[0], picked[channels])
+    match node.op:
+        case ops.Unary(kind="sigmoid"):
+            return select(draft, draft.sources(node)[0], channels)
+        case ops.Softmax(axis=0) if node.shape.channels == 2:
+            return dense(draft, draft.sources(node)[0], np.array([[1, -1], [-1, 1]])[channels])
+        case ops.Clip(low=low, high=high) if max(low, 1 - high) <= _HARMLESS_CLIP:
+            return logits_behind(draft, draft.sources(node)[0], channels)
+        case ops.Concat(axis=0) if len(channels) == node.shape.channels:
+            pieces = [logits_behind(draft, piece) for piece in draft.sources(node)]
+            if all(pieces):
+                return select(draft, join(draft, list(filter(None, pieces))), channels)
+    return None
+
+
+def _evident(draft: Draft, node: Node, values: Array) -> Scale | None:
+    """A scale that the last operators prove, or that every probe keeps to."""
+    low, high = _bounds(draft, node)
+    # ReLU6 also ends layers that were trained to give 0 to 1.
+    is_relu6 = (low, high) == (0, 6) and _resembles(values, 1)
+    if low >= -_ROUNDING and 1 + _ROUNDING < high < math.inf and not is_relu6:
+        return Scale("linear", 0, high)
+    if (low, high) == (-1, 1):
+        return Scale("linear", -1, 1)
+    if values.max() <= _ROUNDING and values.min() < 0 and _ends_in_logarithm(draft, node):
+        return LOG
+    return _within_one(values)
+
+
+def _within_one(values: Array) -> Scale | None:
+    return PROBABILITY if values.min() >= -_ROUNDING and values.max() <= 1 + _ROUNDING else None
+
+
+def _constant_sum(values: Array) -> Scale | None:
+    """A softmax times a factor, such as percentages."""
+    sums = values.sum(axis=1)
+    for ceiling in _USUAL_CEILINGS:
+        if values.min() >= 0 and np.allclose(sums, ceiling, rtol=1e-4):
+            return Scale("linear", 0, ceiling)
+    return None
+
+
+def _resembles(values: Array, ceiling: float) -> bool:
+    return bool(values.min() > -0.3 * ceiling and values.max() < 1.5 * ceiling)
+
+
+def _ends_in_logarithm(draft: Draft, node: Node, depth: int = _LONGEST_ENDING) -> bool:
+    if node.op == ops.Unary("log"):
+        return True
+    if not depth or (isinstance(node.op, ops.Conv) and selected(draft, node) is None):
+        return False
+    return any(_ends_in_logarithm(draft, source, depth - 1) for source in draft.sources(node))
+
+
+def _bounds(draft: Draft, node: Node, depth: int = _LONGEST_ENDING) -> Bounds:
+    """What the last operators hold a node's values within, whatever the image."""
+    match op := node.op:
+        case ops.Constant():
+            return float(op.value.min()), float(op.value.max())
+        case ops.Conv() if selected(draft, node) is None:
+            return op.low, op.high
+        case ops.Softmax():
+            return 0, 1
+        case ops.Unary():
+            return _UNARY_BOUNDS.get(op.kind, _UNBOUNDED)
+    if not depth or not node.inputs:
+        return _UNBOUNDED
+    ends = np.array([_bounds(draft, source, depth - 1) for source in draft.sources(node)], float)
+    match op:
+        case ops.Clip():
+            ends = ends.clip(op.low, op.high)
+        case ops.Binary(kind="add"):
+            ends = ends.sum(axis=0)
+        case ops.Binary(kind="sub"):
+            ends = ends[0] - ends[1, ::-1]
+        case ops.Binary(kind="mul") if np.isfinite(ends).all():
+            ends = np.outer(*ends)
+        case ops.Binary(kind="min" | "max"):
+            ends = getattr(ends, op.kind)(axis=0)
+        case ops.Conv() | ops.Pool() | ops.Reduce(kind="mean" | "max" | "min"):
+            pass
+        case _ if not isinstance(op, _MOVERS):
+            return _UNBOUNDED
+    return round(float(ends.min()), 6), round(float(ends.max()), 6)
