@@ -1,4 +1,5 @@
-# Checks the ios target against Apple's own Core ML and Swift.
+# Runs the README's commands on Apple silicon, and checks the ios target against Apple's own
+# Core ML and Swift.
 # This workflow has not run yet: the project was built and tested on Linux only.
 name: macOS
 
@@ -12,6 +13,32 @@ permissions:
   contents: read
 
 jobs:
+  readme:
+    runs-on: macos-15
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+
+      - name: Install, and release the sample for every target
+        run: python3 -m venv .venv && .venv/bin/pip install -q . && .venv/bin/ldrdeploy release --sample
+
+      - name: Use the sample as a user's own model
+        run: |
+          PATH="$PWD/.venv/bin:$PATH"
+          ldrdeploy sample "$RUNNER_TEMP/own"
+          cd "$RUNNER_TEMP/own"
+          rm ldrdeploy.toml
+          cp frames/scene_0000.jpg photo.jpg
+          ldrdeploy inspect model.onnx
+          ldrdeploy release model.onnx --data labels.csv --out release
+          ldrdeploy locate release photo.jpg
+
+      - name: Run the tests
+        run: .ci/install && .venv/bin/pytest -n auto
+
   core-ml:
     runs-on: macos-15
     timeout-minutes: 45

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from adbutils import AdbClient, AdbConnection, AdbError
+from adbutils import AdbClient, AdbConnection, AdbError, adb_path
 from adbutils.errors import AdbConnectionError
 
 from ldrdeploy.devices import protocol
@@ -25,10 +25,16 @@ _HOLD_FIXED = (
     f"then echo on; cat >/dev/null; {_FIXED} false; fi"
 )
 """The device restores the mode itself when its input ends, so also when its cable is pulled."""
+_NO_PROGRAM = (
+    "no adb server is running, and there is no adb to start one; install Android's platform "
+    "tools (on a Mac: brew install android-platform-tools), or name a server with --adb-server"
+)
+"""adbutils brings no adb where it has no wheel, as on Apple silicon."""
 _REMEDIES = {
     "unauthorized": "it is unauthorised; unlock it and accept the USB debugging prompt",
     "offline": "it is offline; plug it in again",
     "no permissions": "this user may not open it; see Android's udev rules",
+    _NO_PROGRAM: _NO_PROGRAM,
     "not found": "it is not connected, or was unplugged; see `ldrdeploy devices`",
 }
 
@@ -56,7 +62,7 @@ class AdbDevice(RemoteDevice):
         except (AdbError, OSError) as error:
             state = next((state for state in _REMEDIES if state in str(error)), None)
             cause = _REMEDIES[state] if state else f"adb says: {error}"
-            lasting = state in ("unauthorized", "no permissions")
+            lasting = state in ("unauthorized", "no permissions", _NO_PROGRAM)
             raise (DeviceError if lasting else GlitchError)(f"{self.name}: {cause}.") from None
         return _ShellChannel(connection.conn)
 
@@ -98,6 +104,10 @@ class Server(AdbClient):
             if not self._may_start:
                 where = f"{self.host}:{self.port}"
                 raise AdbError(f"no adb server answers at {where}") from error
+            try:
+                adb_path()
+            except AdbError:
+                raise AdbError(_NO_PROGRAM) from None
             connection = AdbConnection(self.host, self.port)
         connection.conn.settimeout(timeout or protocol.PATIENCE_SECONDS)
         connection.conn.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

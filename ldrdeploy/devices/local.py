@@ -1,5 +1,6 @@
-"""This host: the `linux` library on Linux, Core ML on a Mac, and OpenVINO on both."""
+"""This host: the `linux` library on Linux, Core ML on a Mac, and OpenVINO on x86-64."""
 
+import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,10 +12,16 @@ from ldrdeploy.devices.records import Placement
 from ldrdeploy.devices.shell import ShellDevice
 
 
+def host_targets() -> tuple[str, ...]:
+    """An ARM processor only simulates the OpenVINO IR, which says nothing of its speed on x86."""
+    own = "ios" if sys.platform == "darwin" else "linux"
+    return (own, "openvino") if platform.machine() == "x86_64" else (own,)
+
+
 class LocalDevice(ShellDevice):
     python = sys.executable
     burst_seconds = 0.005
-    targets = ("ios" if sys.platform == "darwin" else "linux", "openvino")
+    targets = host_targets()
 
     def spawn(self, script: str) -> Channel:
         return ProcessChannel(["/bin/sh", "-c", script])

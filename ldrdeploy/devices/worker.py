@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import json
 import os
+import platform
 import re
 import resource
 import signal
@@ -32,6 +33,9 @@ OPEN, INFER, TIME, PROFILE, MEMORY = range(1, 6)
 
 class OpenVino:
     def __init__(self, xml: str, weights: str) -> None:
+        # OpenVINO's ARM plugin would refuse the IR, or give wrong outputs.
+        if platform.machine() != "x86_64":
+            sys.exit(f"the openvino artifact is for x86-64, and this is {platform.machine()}")
         # Without this module, OpenVINO sends no telemetry.
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
         import openvino
@@ -47,7 +51,7 @@ class OpenVino:
         kernels = " ".join(
             node.get_rt_info()["primitiveType"].astype(str) for node in graph.get_ops()
         )
-        known = ("amx", "avx512", "avx2", "sse42", "acl")
+        known = ("amx", "avx512", "avx2", "sse42")
         return next((name for name in known if name in kernels), "generic")
 
     def set_frame(self, rgb: np.ndarray) -> None:

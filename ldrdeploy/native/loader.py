@@ -74,3 +74,6 @@ class MappedLibrary:
         pages = ctypes.c_void_p(self._base + start - before), ctypes.c_size_t(size + before)
         if _LIBC.mprotect(*pages, mmap.PROT_READ | mmap.PROT_EXEC):
             raise OSError(ctypes.get_errno(), "The system refuses to run generated code")
+        if platform.system() == "Darwin":
+            # Apple silicon can otherwise run stale instructions. Linux does this in mprotect.
+            _LIBC.sys_icache_invalidate(*pages)

@@ -1,5 +1,6 @@
 """Running a saved IR on this host."""
 
+import platform
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +12,29 @@ from ldrdeploy.targets.openvino.runtime import openvino
 ONE_THREAD = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
 """Pinned, every process would queue for the same core."""
 
+IN_FLOAT = {"LP_TRANSFORMS_MODE": "NO", "INFERENCE_PRECISION_HINT": "f32"}
+"""Computes the quantized model in float32, rounding wherever the IR quantizes.
+
+The IR is made for x86. With its own INT8 kernels, OpenVINO's ARM plugin refuses the model or gives
+wrong outputs, depending on its version.
+"""
+
 
 class OpenVinoRunner:
-    """The CPU plugin on one thread. Its other settings stay as an application finds them."""
+    """The CPU plugin on one thread.
 
-    provenance: Provenance = "host"
-    engine = "OpenVINO"
+    On x86, its other settings stay as an application finds them. Any other processor only
+    simulates the INT8 kernels that the artifact will run on.
+    """
+
     reentrant = False
 
     def __init__(self, xml: Path) -> None:
-        self.model = openvino.Core().compile_model(xml, "CPU", ONE_THREAD)
+        on_x86 = platform.machine() == "x86_64"
+        self.provenance: Provenance = "host" if on_x86 else "simulated"
+        self.engine = "OpenVINO" if on_x86 else "OpenVINO on ARM, in float"
+        settings = ONE_THREAD if on_x86 else ONE_THREAD | IN_FLOAT
+        self.model = openvino.Core().compile_model(xml, "CPU", settings)
         self._request = self.model.create_infer_request()
         self._image = self._request.get_input_tensor().data[0]
         self._results = {
