@@ -19,6 +19,7 @@ from ldrdeploy.data.resize import resize as resize_image
 from ldrdeploy.errors import InputError
 from ldrdeploy.geometry import Size
 from ldrdeploy.locate.document import Document
+from ldrdeploy.native.camera import FrameRunner
 from ldrdeploy.targets import LIBRARY_TARGETS
 
 if TYPE_CHECKING:
@@ -73,10 +74,14 @@ class Locator:
         )
 
     def _prepare(self, frame: NDArray[np.uint8], turns: int) -> NDArray[np.uint8]:
-        """The TVM libraries have a kernel that gives the same bytes."""
-        kernel = getattr(self.runner, "resize", None)
-        if kernel and self.resize == "bilinear" and max(frame.shape) <= _KERNEL_SIDE:
-            return kernel(frame, 90 * turns)
+        """A TVM library that was built for this resize method gives the same bytes, sooner."""
+        runner = self.runner
+        if (
+            isinstance(runner, FrameRunner)
+            and runner.resize_method == self.resize
+            and max(frame.shape) <= _KERNEL_SIDE
+        ):
+            return runner.resize(frame, 90 * turns)
         return resize_image(np.rot90(frame, -turns), self.size, self.resize)
 
 

@@ -60,9 +60,13 @@ class FrameRunner(LibraryRunner):
         self._prepare = self.function("prepare_frame", c_int, *[c_void_p] * 3)
         name, pointers = ("run_frame_mask", 3) if "mask" in self.shapes else ("run_frame", 4)
         self._run_frame = self.function(name, c_int, *[c_void_p] * pointers)
+        self.resize_method = "bilinear"
+        """How the library resizes frames. Those of version 0.1.0 do not say, and are bilinear."""
+        if f"{prefix}_resize_method" in self.library:
+            self.resize_method = self.function("resize_method", c_char_p)().decode()
 
     def resize(self, rgb: Pixels, rotation: int = 0) -> Pixels:
-        """The same bytes as the bilinear `data.resize` of a frame turned clockwise, far sooner."""
+        """The same bytes as `data.resize` by `resize_method` of a frame turned clockwise."""
         rows, pixels, channels = rgb.strides
         if abs(channels) != 1 or pixels < 3 or rows < pixels * rgb.shape[1]:
             rgb, channels = np.ascontiguousarray(rgb), 1

@@ -18,7 +18,7 @@ _FILES = ("ldrnet-config.cmake", "example/CMakeLists.txt", "example/locate.c.jin
 def build(
     graphs: Mapping[str, Graph], packaging: Packaging, folder: Path, resize: str = "bilinear"
 ) -> None:
-    native.build_libraries(graphs["int8"], packaging, folder, "linux", ABIS)
+    native.build_libraries(graphs["int8"], packaging, folder, "linux", ABIS, resize=resize)
     for name in _FILES:
         sources.write(f"linux/{name}", graphs["int8"], packaging, (folder / name).parent)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import jinja2
 
+from ldrdeploy.data.resize import DISTANCE_BITS, FILTER_BITS, FILTERS, check_method
 from ldrdeploy.graph import Graph
 from ldrdeploy.resources import TARGET_SOURCES
 from ldrdeploy.targets.contract import Packaging
@@ -31,3 +32,14 @@ def fill(template: str, graph: Graph, packaging: Packaging, **facts: object) -> 
         mask=graph[graph.outputs["mask"]].shape if "mask" in graph.outputs else None,
         **facts,
     )
+
+
+def resize_facts(method: str) -> dict[str, object]:
+    """What the templates of frame entry points need to know of a resize method."""
+    check_method(method)
+    return {
+        "resize": method,
+        "filter": FILTERS.get(method),
+        "filter_bits": FILTER_BITS,
+        "distance_bits": DISTANCE_BITS,
+    }

@@ -6,8 +6,6 @@
 #pragma GCC visibility pop
 
 #include "frame_kernels.h"
-#include "sampling.h"
-
 #include "planes.h"
 
 /* Kernels work on whole vectors and blocks, and so run over the ends of lines and of the input. */
@@ -15,15 +13,30 @@ enum {
     WIDTH = LDRNET_INPUT_WIDTH,
     HEIGHT = LDRNET_INPUT_HEIGHT,
     LONGEST = WIDTH > HEIGHT ? WIDTH : HEIGHT,
+    WIDEST_VECTOR = 64,
     WIDEST_STRIP = WIDEST_VECTOR / 4,
     LINE_BYTES = (3 * LONGEST / WIDEST_VECTOR + 3) * WIDEST_VECTOR,
 };
 
+/* A checked frame, and its size once it is resized but not yet turned. */
+struct job {
+    const ldrnet_frame *frame;
+    const struct frame_kernels *kernels;
+    struct plane planes[3];
+    int plane_count, width, height;
+};
+
+/* Either header defines `struct resizer`; `begin_resizing`, which is called once for a frame; and
+ * `resized_line`, which writes one line of RGB: a row if LINES_FOLLOW_ROWS, or else a column. */
+#ifdef HAS_FILTER
+#include "filtering.h"
+#else
+#include "sampling.h"
+#endif
+
 struct scratch {
-    uint8_t chunks[3][2 * WIDEST_VECTOR * LONGEST], lines[3][LINE_BYTES];
-    uint8_t strip[WIDEST_STRIP][LINE_BYTES], staged[2][2 * LINE_BYTES];
-    int32_t starts[3][LONGEST];
-    struct tap across[LONGEST], down[LONGEST], spare[LONGEST];
+    uint8_t strip[WIDEST_STRIP][LINE_BYTES];
+    struct resizer resizer;
 };
 
 struct workspace {
@@ -45,55 +58,32 @@ static const struct frame_kernels *current_kernels(void) {
     return NULL;
 }
 
-static void sample_line(const struct plane *plane, sampler *sample, struct scratch *scratch,
-                        int length, int y, int next_y, uint8_t *line) {
-    const struct tap *down = &scratch->down[y], *next = &scratch->down[next_y];
-    const uint8_t *above = row_of(plane, down->first), *below = row_of(plane, down->second);
-    if (plane->is_staged) {
-        above = stage_row(plane, above, scratch->across, length, scratch->staged[0]);
-        below = stage_row(plane, below, scratch->across, length, scratch->staged[1]);
-    }
-    sample(above, below, line, plane->chunks, plane->starts, plane->count, plane->advance,
-           down->weight, row_of(plane, next->first), row_of(plane, next->second));
-}
-
 static int fill_input(const ldrnet_frame *frame, struct workspace *workspace) {
     if (!frame || !workspace || (uintptr_t)workspace % LDRNET_ALIGNMENT) return LDRNET_BAD_ARGUMENT;
-    struct plane planes[3];
-    int count, status = read_planes(planes, &count, frame);
+    struct job job;
+    const int status = read_planes(job.planes, &job.plane_count, frame);
     if (status) return status;
-    const struct frame_kernels *kernels = current_kernels();
-    if (!kernels) return LDRNET_UNSUPPORTED_CPU;
+    job.frame = frame, job.kernels = current_kernels();
+    if (!job.kernels) return LDRNET_UNSUPPORTED_CPU;
+    job.width = is_sideways(frame) ? HEIGHT : WIDTH, job.height = is_sideways(frame) ? WIDTH : HEIGHT;
 
     struct scratch *scratch = &workspace->scratch;
-    const int sideways = is_sideways(frame), strip_lines = kernels->vector_bytes / 4;
-    const int length = sideways ? HEIGHT : WIDTH, lines = sideways ? WIDTH : HEIGHT;
-    find_taps(scratch->across, frame->width, length, frame->rotation >= 180);
-    find_taps(scratch->down, frame->height, lines, frame->rotation == 90 || frame->rotation == 180);
-    for (int number = 0; number < count; number++) {
-        planes[number].chunks = scratch->chunks[number];
-        planes[number].starts = scratch->starts[number];
-        plan_sampling(&planes[number], kernels, scratch->across, length, scratch->spare);
-    }
+    begin_resizing(&scratch->resizer, &job);
 
-    sampler *sample = sideways ? kernels->sample_columns_first : kernels->sample_rows_first;
-    converter *convert = count == 2 ? kernels->convert_paired : kernels->convert_planar;
     /* Lines go from the top and strips from the right, so that what runs over is overwritten. */
-    const int step = sideways ? -1 : 1, last = sideways ? 0 : lines - 1;
+    const int turns = is_sideways(frame) == LINES_FOLLOW_ROWS, lines = turns ? WIDTH : HEIGHT;
+    const int step = turns ? -1 : 1, last = turns ? 0 : lines - 1;
     for (int y = lines - 1 - last; y != last + step; y += step) {
-        const int slot = y & (strip_lines - 1);
-        uint8_t *rgb = sideways ? scratch->strip[slot] : workspace->rgb + 3 * WIDTH * y;
-        for (int number = 0; number < count; number++)
-            sample_line(&planes[number], sample, scratch, length, y, y == last ? y : y + step,
-                        is_yuv(frame) ? scratch->lines[number] : rgb);
-        if (is_yuv(frame))
-            convert(scratch->lines[0], scratch->lines[1], scratch->lines[2], rgb,
-                    colour_matrices[frame->format], length);
-        if (sideways && slot == 0)
-            kernels->turn(scratch->strip[0], workspace->rgb + 3 * y, LINE_BYTES, 3 * WIDTH, length);
+        const int slot = y & (job.kernels->vector_bytes / 4 - 1);
+        uint8_t *rgb = turns ? scratch->strip[slot] : workspace->rgb + 3 * WIDTH * y;
+        resized_line(&scratch->resizer, &job, y, y == last ? y : y + step, rgb);
+        if (turns && slot == 0)
+            job.kernels->turn(scratch->strip[0], workspace->rgb + 3 * y, LINE_BYTES, 3 * WIDTH, HEIGHT);
     }
     return LDRNET_OK;
 }
+
+const char *ldrnet_resize_method(void) { return LDRNET_RESIZE_METHOD; }
 
 size_t ldrnet_frame_workspace_bytes(void) {
     size_t running = offsetof(struct workspace, scratch) + ldrnet_workspace_bytes();

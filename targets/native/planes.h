@@ -1,7 +1,27 @@
 /* Checks a caller's frame, and finds the planes in it. */
 
+/* Channels that are read together: R, G and B; Y; U or V; or U and V where they lie side by side. */
+struct plane {
+    const uint8_t *data;
+    size_t row_stride;
+    int pixel_stride, row_bytes, shift; /* `shift` is 1 for half as many pixels each way. */
+    int channels, channel_offsets[3];
+};
+
+static inline int least(int first, int second) { return first < second ? first : second; }
+static inline int greatest(int first, int second) { return first > second ? first : second; }
+
+/* Divides whole numbers in doubles, which hold them exactly, since armv7 cannot divide integers. */
+static inline int quotient(double dividend, double divisor) { return (int)(dividend / divisor); }
+
 static inline int is_yuv(const ldrnet_frame *frame) { return frame->format >= LDRNET_YUV_FULL; }
 static inline int is_sideways(const ldrnet_frame *frame) { return frame->rotation % 180 != 0; }
+
+/* Whether the upright image meets the frame's columns, or its rows, from the last to the first. */
+static inline int reverses_columns(const ldrnet_frame *frame) { return frame->rotation >= 180; }
+static inline int reverses_rows(const ldrnet_frame *frame) {
+    return frame->rotation == 90 || frame->rotation == 180;
+}
 
 static int plane_from(struct plane *plane, const ldrnet_frame *frame, int number) {
     const ldrnet_plane *given = &frame->planes[number];

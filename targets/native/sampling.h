@@ -1,33 +1,31 @@
-/* Plans how the generated kernels sample one plane of a frame. */
+/* Resizes a frame by `bilinear` or `nearest`: plans how the generated kernels sample each plane. */
 
-enum { WIDEST_VECTOR = 64, WIDEST_WINDOW = 128, WEIGHT_BITS = 7 };
+enum { LINES_FOLLOW_ROWS = 1, WIDEST_WINDOW = 128, WEIGHT_BITS = 7 };
 
 /* result = blend(pixel[first], pixel[second], weight), as in ldrdeploy/data/resize.py. */
 struct tap { int first, second, weight; };
 
-/* Channels that are read together: R, G and B; Y; U or V; or U and V where they lie side by side. */
-struct plane {
-    const uint8_t *data;
-    size_t row_stride;
-    int pixel_stride, row_bytes, shift; /* `shift` is 1 for half as many pixels each way. */
-    int channels, channel_offsets[3];
-
-    /* The plan, with memory for one chunk a pixel. */
+/* How one plane is sampled, with memory for one chunk a pixel. */
+struct plan {
+    _Alignas(WIDEST_VECTOR) uint8_t chunks[2 * WIDEST_VECTOR * LONGEST];
+    int32_t starts[LONGEST];
     int count, advance, is_staged;
-    int32_t *starts;
-    uint8_t *chunks;
 };
 
-static inline int least(int first, int second) { return first < second ? first : second; }
-static inline int greatest(int first, int second) { return first > second ? first : second; }
+struct resizer {
+    struct plan plans[3];
+    uint8_t lines[3][LINE_BYTES], staged[2][2 * LINE_BYTES];
+    struct tap across[LONGEST], down[LONGEST], spare[LONGEST];
+};
 
 static void find_taps(struct tap *taps, int source, int target, int is_reversed) {
     const int one = 1 << WEIGHT_BITS, last = source - 1;
     for (int number = 0; number < target; number++) {
-        /* In doubles, which hold these numbers exactly, since armv7 cannot divide integers. */
-        int centre = (int)(((2.0 * number + 1) * source * one + target) / (2.0 * target));
-        int position = least(greatest(centre - one / 2, 0), last * one);
-        int first = position >> WEIGHT_BITS, second = least(first + 1, last);
+        const double middle = (2.0 * number + 1) * source;
+        int position = quotient(middle * one + target, 2.0 * target) - one / 2;
+        if (IS_NEAREST) position = quotient(middle, 2.0 * target) * one;
+        position = least(greatest(position, 0), last * one);
+        int first = position >> WEIGHT_BITS, second = least(first + !IS_NEAREST, last);
         taps[number].first = is_reversed ? last - first : first;
         taps[number].second = is_reversed ? last - second : second;
         taps[number].weight = position % one << (15 - WEIGHT_BITS);
@@ -39,9 +37,9 @@ static inline int offset_of(const struct plane *plane, int x) {
 }
 
 /* Cuts the line into chunks of `pixels`, unless the taps of one do not fit a window. */
-static int try_chunks(struct plane *planned, const struct frame_kernels *kernels,
-                      const struct tap *taps, int length, int pixels) {
-    const struct plane plane = *planned;
+static int try_chunks(struct plan *plan, const struct plane plane,
+                      const struct frame_kernels *kernels, const struct tap *taps, int length,
+                      int pixels) {
     const int vector = kernels->vector_bytes, window = kernels->window_bytes;
     const int reach = greatest(plane.channel_offsets[0], plane.channel_offsets[plane.channels - 1]);
     int count = 0;
@@ -50,8 +48,8 @@ static int try_chunks(struct plane *planned, const struct frame_kernels *kernels
         int low = offset_of(&plane, least(taps[first].first, taps[stop - 1].second));
         int high = offset_of(&plane, greatest(taps[first].first, taps[stop - 1].second)) + reach;
         if (high - low >= window) return 0;
-        int start = plane.starts[count] = least(low, plane.row_bytes - window);
-        uint16_t *offsets = (uint16_t *)(plane.chunks + 2 * vector * count);
+        int start = plan->starts[count] = least(low, plane.row_bytes - window);
+        uint16_t *offsets = (uint16_t *)(plan->chunks + 2 * vector * count);
         uint16_t *weights = offsets + vector / 2;
         for (const struct tap *tap = taps + first; tap < taps + stop; tap++) {
             int pair = offset_of(&plane, tap->first) - start;
@@ -62,31 +60,31 @@ static int try_chunks(struct plane *planned, const struct frame_kernels *kernels
             }
         }
     }
-    planned->count = count, planned->advance = pixels * plane.channels;
+    plan->count = count, plan->advance = pixels * plane.channels;
     return 1;
 }
 
-static int plan_chunks(struct plane *plane, const struct frame_kernels *kernels,
-                       const struct tap *taps, int length) {
+static int plan_chunks(struct plan *plan, const struct plane *plane,
+                       const struct frame_kernels *kernels, const struct tap *taps, int length) {
     if (plane->row_bytes < kernels->window_bytes) return 0;
-    for (int pixels = (int)(kernels->vector_bytes / 2.0 / plane->channels); pixels; pixels--)
-        if (try_chunks(plane, kernels, taps, length, pixels)) return 1;
+    for (int pixels = quotient(kernels->vector_bytes, 2 * plane->channels); pixels; pixels--)
+        if (try_chunks(plan, *plane, kernels, taps, length, pixels)) return 1;
     return 0;
 }
 
 /* Where rows are narrower than a window, or pixels further apart, the taps are first copied side by
  * side by `stage_row`. `spare` has room for the taps of such rows. */
-static void plan_sampling(struct plane *plane, const struct frame_kernels *kernels,
-                       const struct tap *taps, int length, struct tap *spare) {
-    plane->is_staged = !plan_chunks(plane, kernels, taps, length);
-    if (!plane->is_staged) return;
+static void plan_sampling(struct plan *plan, const struct plane *plane,
+                          const struct frame_kernels *kernels, const struct tap *taps, int length,
+                          struct tap *spare) {
+    plan->is_staged = !plan_chunks(plan, plane, kernels, taps, length);
+    if (!plan->is_staged) return;
     struct plane staged = *plane;
     staged.pixel_stride = plane->channels, staged.shift = 0;
     staged.row_bytes = 2 * plane->channels * length + WIDEST_WINDOW;
     for (int channel = 0; channel < 3; channel++) staged.channel_offsets[channel] = channel;
     for (int x = 0; x < length; x++) spare[x] = (struct tap){2 * x, 2 * x + 1, taps[x].weight};
-    plan_chunks(&staged, kernels, spare, length);
-    plane->count = staged.count, plane->advance = staged.advance;
+    plan_chunks(plan, &staged, kernels, spare, length);
 }
 
 static const uint8_t *stage_row(const struct plane *plane, const uint8_t *row,
@@ -103,4 +101,37 @@ static const uint8_t *stage_row(const struct plane *plane, const uint8_t *row,
 
 static inline const uint8_t *row_of(const struct plane *plane, int y) {
     return plane->data + (y >> plane->shift) * plane->row_stride;
+}
+
+static void begin_resizing(struct resizer *resizer, const struct job *job) {
+    const ldrnet_frame *frame = job->frame;
+    find_taps(resizer->across, frame->width, job->width, reverses_columns(frame));
+    find_taps(resizer->down, frame->height, job->height, reverses_rows(frame));
+    for (int number = 0; number < job->plane_count; number++)
+        plan_sampling(&resizer->plans[number], &job->planes[number], job->kernels, resizer->across,
+                      job->width, resizer->spare);
+}
+
+static void resized_line(struct resizer *resizer, const struct job *job, int y, int next_y,
+                         uint8_t *rgb) {
+    const ldrnet_frame *frame = job->frame;
+    const struct frame_kernels *kernels = job->kernels;
+    const struct tap *down = &resizer->down[y], *next = &resizer->down[next_y];
+    sampler *sample = is_sideways(frame) ? kernels->sample_columns_first : kernels->sample_rows_first;
+    for (int number = 0; number < job->plane_count; number++) {
+        const struct plane *plane = &job->planes[number];
+        const struct plan *plan = &resizer->plans[number];
+        const uint8_t *above = row_of(plane, down->first), *below = row_of(plane, down->second);
+        if (plan->is_staged) {
+            above = stage_row(plane, above, resizer->across, job->width, resizer->staged[0]);
+            below = stage_row(plane, below, resizer->across, job->width, resizer->staged[1]);
+        }
+        sample(above, below, is_yuv(frame) ? resizer->lines[number] : rgb, plan->chunks, plan->starts,
+               plan->count, plan->advance, down->weight, row_of(plane, next->first),
+               row_of(plane, next->second));
+    }
+    if (!is_yuv(frame)) return;
+    converter *convert = job->plane_count == 2 ? kernels->convert_paired : kernels->convert_planar;
+    convert(resizer->lines[0], resizer->lines[1], resizer->lines[2], rgb,
+            colour_matrices[frame->format], job->width);
 }

@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,10 @@ import tree_sitter
 import tree_sitter_swift
 from PIL import Image, ImageOps
 
-from ldrdeploy.data.resize import resize
+from ldrdeploy.data.resize import METHODS, resize
 from ldrdeploy.targets import ios
 from ldrdeploy.targets.contract import Packaging
+from ldrdeploy.targets.ios import swift
 from ldrdeploy.targets.ios.runner import SimulatedRunner
 from tests.backends import graphs
 
@@ -34,11 +36,14 @@ RGB = np.random.default_rng(0).integers(40, 216, (45, 71, 3), np.uint8)
 
 @pytest.fixture(scope="module")
 def app(tmp_path_factory):
-    """A folder with two releases' packages."""
+    """A folder with two releases' packages, of which the mask model's resizes by area."""
     folder = tmp_path_factory.mktemp("app")
-    models = {"corners": (graphs.localizer(), CORNERS), "masks": (graphs.segmenter(), MASKS)}
-    for name, (graph, packaging) in models.items():
-        ios.build(graphs.calibrated(graph, ios, packaging), packaging, folder / name)
+    models = {
+        "corners": (graphs.localizer(), CORNERS, "bilinear"),
+        "masks": (graphs.segmenter(), MASKS, "area"),
+    }
+    for name, (graph, packaging, method) in models.items():
+        ios.build(graphs.calibrated(graph, ios, packaging), packaging, folder / name, method)
     return folder
 
 
@@ -148,7 +153,9 @@ def test_corners_come_back_in_the_frame_in_every_orientation(driver):
 def test_masks_lie_the_same_way_as_the_frame(driver):
     for orientation in range(1, 9):
         mask = np.array(driver.locate(b"BGRA", bgra(RGB), orientation, None)["mask"], np.float32)
-        image = resize(upright(RGB, orientation), SIZE)
+        image = resize(upright(RGB, orientation), SIZE, "area")
+        if not ON_MAC:
+            np.testing.assert_array_equal(driver.image, image)
         expected = driver.simulations["Pages-fp16.mlpackage"](image)["mask"]
         np.testing.assert_allclose(upright(mask, orientation), expected, atol=TOLERANCE)
 
@@ -184,6 +191,31 @@ def test_camera_frames_follow_their_range_and_matrix(driver, fourcc, matrix, red
     np.testing.assert_allclose(answer["scores"], expected, atol=0.02)
     if not ON_MAC:
         assert np.abs(driver.image.astype(int) - image).max() <= 4
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_gives_the_bytes_of_the_shared_resize(method, tmp_path):
+    """In every orientation, for pixels of four bytes, for luma, and for interleaved chroma."""
+    if not shutil.which("swiftc"):
+        pytest.skip("needs a Swift toolchain")
+    (module := tmp_path / "Sources" / CORNERS.name).mkdir(parents=True)
+    models = dict.fromkeys(ios.variants(CORNERS), module)
+    swift.write_package(graphs.localizer(), models, CORNERS, tmp_path, method)
+    sources = [module / f"{stem}.swift" for stem in ("Filter", "Model", "Resampling")]
+    options = ["-warnings-as-errors", "-o", tmp_path / "resizer"]
+    subprocess.run(["swiftc", SOURCES / "resizer" / "main.swift", *sources, *options], check=True)
+
+    random = np.random.default_rng(0)
+    layouts = [(4, 0, [2, 1, 0]), (4, 0, [1, 2, 3]), (1, 0, [0]), (2, 1, [0, 1])]
+    for orientation, (pixel_bytes, halvings, channels) in product(range(1, 9), layouts):
+        width, height = (int(random.integers(1, random.choice([4, 40, 300]))) for _ in "xy")
+        y, x = (at >> halvings for at in np.ogrid[:height, :width])
+        plane = random.integers(0, 256, (y.max() + 1, x.max() + 3, pixel_bytes), np.uint8)
+        numbers = width, height, pixel_bytes, plane.strides[0], halvings, orientation, *channels
+        command = [tmp_path / "resizer", *map(str, numbers)]
+        found = subprocess.run(command, input=plane.tobytes(), capture_output=True, check=True)
+        image = np.dstack([upright(plane[y, x, channel], orientation) for channel in channels])
+        assert found.stdout == resize(image, SIZE, method).transpose(2, 0, 1).tobytes(), numbers
 
 
 def test_another_pixel_format_is_an_error(driver):

@@ -30,14 +30,14 @@ class Layout:
         numbers = [at_end, self.format, self.width, self.height, self.rotation, *sizes, *planes]
         return np.array(numbers, np.int32).tobytes() + b"".join(self.blocks)
 
-    def expected(self, size):
+    def expected(self, size, method):
         y, x = np.ogrid[: self.height, : self.width]
         if self.format < Format.YUV_FULL:
             order = (2, 1, 0) if self.format in (Format.BGR, Format.BGRA) else (0, 1, 2)
             channels = [self._bytes(0, y, x, channel) for channel in order]
         else:
             channels = [self._bytes(0, y, x), *(self._bytes(n, y // 2, x // 2) for n in (1, 2))]
-        small = resize(np.rot90(np.dstack(channels), -self.rotation // 90), size)
+        small = resize(np.rot90(np.dstack(channels), -self.rotation // 90), size, method)
         return small if self.format < Format.YUV_FULL else to_rgb(small, self.format.name)
 
     def _bytes(self, number, y, x, channel=0):

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ldrdeploy.data.resize import METHODS
 from ldrdeploy.data.yuv import to_rgb
 from ldrdeploy.devices import qemu
 from ldrdeploy.graph import Graph, Node, Shape, ops
@@ -36,15 +37,23 @@ CASES = [
     ("aarch64", "i8mm", "max"),
     ("armv7", "armv7", "cortex-a7"),
 ]
+# One case for each set of frame kernels.
+DISTINCT = [
+    case for case in CASES if case[1] in ("sse4", "avx2", "neon", "armv7") or "host" in case
+]
+
+
+def case_name(case):
+    return "-".join(case[1:])
 
 
 @pytest.fixture(scope="module")
 def harness(tmp_path_factory):
     @cache
-    def build(name, size):
+    def build(name, size, method):
         folder, architecture = tmp_path_factory.mktemp("harness"), ARCHITECTURES[name]
         image = Node("image", ops.Input((0.0, 0.0, 0.0)), (), Shape(3, *size[::-1]))
-        objects = frame_objects(Graph((image,), {}), Packaging(), architecture, folder)
+        objects = frame_objects(Graph((image,), {}), Packaging(), architecture, folder, method)
         source, flags = Path(__file__).with_name("frame_harness.c"), ["-I.", "-w"]
         flags.append(f"-I{TARGET_SOURCES / 'runner'}")
         main = toolchain.compile_c(source, architecture.triple, folder / "main.o", flags)
@@ -54,7 +63,7 @@ def harness(tmp_path_factory):
     return build
 
 
-@pytest.fixture(scope="module", params=CASES, ids=lambda case: "-".join(case[1:]))
+@pytest.fixture(scope="module", params=CASES, ids=case_name)
 def prepare(request, harness):
     """AVX-512 on Haswell takes the path of processors that have VNNI but no VBMI."""
     architecture, instruction_set, cpu = request.param
@@ -65,8 +74,8 @@ def prepare(request, harness):
         pytest.skip("needs qemu-user")
     launcher = [] if cpu == "host" else [qemu.emulator(architecture), "-cpu", cpu]
 
-    def run(layout, size, at_end=True):
-        command = [*launcher, harness(architecture, size), instruction_set]
+    def run(layout, size, method="bilinear", at_end=True):
+        command = [*launcher, harness(architecture, size, method), instruction_set]
         done = subprocess.run(command, input=layout.request(at_end), capture_output=True)
         assert done.returncode == 0, done.stderr
         return done.stdout[0], np.frombuffer(done.stdout[1:], np.uint8).reshape(*size[::-1], 3)
@@ -74,20 +83,43 @@ def prepare(request, harness):
     return run
 
 
+def check(prepare, layout, size, method, at_end=True):
+    status, rgb = prepare(layout, size, method, at_end)
+    assert status == 0
+    np.testing.assert_array_equal(rgb, layout.expected(size, method))
+
+
 @settings(max_examples=60)
 @given(layouts(), st.sampled_from(SIZES), st.booleans())
 def test_any_layout_gives_the_bytes_of_the_shared_resize(prepare, layout, size, at_end):
-    status, rgb = prepare(layout, size, at_end)
-    assert status == 0
-    np.testing.assert_array_equal(rgb, layout.expected(size))
+    check(prepare, layout, size, "bilinear", at_end)
 
 
-def test_the_largest_sides_in_every_rotation(prepare):
-    pixels = np.random.default_rng(0).bytes(32768 * 6)
-    for rotation, (width, height) in zip(ROTATIONS, [(32768, 2), (2, 32768)] * 2, strict=True):
+@pytest.mark.parametrize("prepare", DISTINCT, ids=case_name, indirect=True)
+@pytest.mark.parametrize("method", METHODS[1:])
+@settings(max_examples=20)
+@given(layouts(), st.sampled_from(SIZES[:2]), st.booleans())
+def test_so_does_every_other_method(prepare, method, layout, size, at_end):
+    check(prepare, layout, size, method, at_end)
+
+
+@pytest.mark.parametrize("prepare", DISTINCT, ids=case_name, indirect=True)
+@pytest.mark.parametrize("method", METHODS)
+def test_the_largest_sides_in_every_rotation(prepare, method):
+    """These fill the filters' tables of weights."""
+    pixels = np.random.default_rng(0).bytes(32768 * 15)
+    for rotation, (width, height) in zip(ROTATIONS, [(32768, 5), (5, 32768)] * 2, strict=True):
         planes = [[0, 0, len(pixels), 3 * width, 3]]
         layout = Layout(Format.RGB, width, height, rotation, [pixels], planes)
-        np.testing.assert_array_equal(prepare(layout, SIZES[1])[1], layout.expected(SIZES[1]))
+        check(prepare, layout, SIZES[0 if rotation < 180 else 1], method)
+
+
+@pytest.mark.parametrize("prepare", DISTINCT, ids=case_name, indirect=True)
+@pytest.mark.parametrize("method", ["bicubic", "pillow-bicubic"])
+def test_overshoot_at_black_and_white_edges_is_clipped(prepare, method):
+    pixels = np.random.default_rng(0).choice(np.uint8([0, 255]), 25 * 15 * 3).tobytes()
+    layout = Layout(Format.RGB, 25, 15, 0, [pixels], [[0, 0, len(pixels), 75, 3]])
+    check(prepare, layout, SIZES[1], method)
 
 
 def test_sizes_do_not_wrap_around(prepare):

@@ -11,7 +11,7 @@ from typing import Any
 from ldrdeploy.data.yuv import FRACTION_BITS
 from ldrdeploy.kernels.frames.picking import halves
 from ldrdeploy.kernels.isa import InstructionSet
-from ldrdeploy.kernels.tir import Builder, shuffle
+from ldrdeploy.kernels.tir import Builder, Value, shuffle
 
 
 def convert(builder: Builder, isa: InstructionSet, paired: bool) -> Any:
@@ -34,5 +34,20 @@ def convert(builder: Builder, isa: InstructionSet, paired: bool) -> Any:
             isa.scale16(u, u_blue),
         )
         planes = [(grey + tint >> FRACTION_BITS).clip(0, 255).cast("uint8") for tint in tints]
-        (rgb + x * 3).store(shuffle(planes, [at % 3 * lanes + at // 3 for at in range(3 * lanes)]))
+        (rgb + x * 3).store(_interleaved(planes))
     return builder.function()
+
+
+def interleave(builder: Builder, isa: InstructionSet) -> Any:
+    """Has the signature of `convert`, for lines that already hold R, G and B."""
+    lines = [builder.pointer_parameter(name) for name in ("red", "green", "blue")]
+    rgb, _ = builder.pointer_parameter("rgb", True), builder.pointer_parameter("matrix")
+    lanes = isa.vector_bytes // 2
+    for x in builder.loop(0, builder.integer_parameter("pixels"), lanes):
+        (rgb + x * 3).store(_interleaved([(line + x).load("uint8", lanes) for line in lines]))
+    return builder.function()
+
+
+def _interleaved(planes: list[Value]) -> Value:
+    lanes = planes[0].lanes
+    return shuffle(planes, [at % 3 * lanes + at // 3 for at in range(3 * lanes)])

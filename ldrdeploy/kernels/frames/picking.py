@@ -1,4 +1,8 @@
-"""Picking bytes out of a window of a row by offsets known only at run time, without gathers."""
+"""What the frame kernels need from each instruction set, beyond what the model's kernels use.
+
+That is picking bytes out of a window of a row by offsets known only at run time, without gathers,
+and multiplying the bytes of two rows by 16-bit weights.
+"""
 
 from abc import ABC, abstractmethod
 from functools import reduce
@@ -6,7 +10,7 @@ from operator import or_
 from typing import ClassVar
 
 from ldrdeploy.kernels.isa import InstructionSet, arm, x86
-from ldrdeploy.kernels.tir import Pointer, Value, concatenate
+from ldrdeploy.kernels.tir import Pointer, Value, concatenate, shuffle
 
 
 class Picker(ABC):
@@ -18,6 +22,14 @@ class Picker(ABC):
     @abstractmethod
     def pairs(self, window: Pointer, offsets: Value) -> tuple[Value, Value]:
         """The window's bytes at the even and at the odd `offsets`, both as int16 lanes."""
+
+    @abstractmethod
+    def weigh(self, upper: Value, lower: Value, weights: Pointer) -> list[Value]:
+        """upper * weights[0] + lower * weights[1], as four int32 vectors in any order of lanes."""
+
+    def in_order(self, sums: list[Value]) -> list[Value]:
+        """Sums of what `weigh` returns, with their lanes in the order of the rows' bytes."""
+        return sums
 
 
 def halves(pairs: Value) -> tuple[Value, Value]:
@@ -32,6 +44,7 @@ class Sse4(Picker):
     isa: ClassVar[InstructionSet] = x86.Sse4()
     window_bytes: ClassVar[int] = 64
     pshufb: ClassVar[str] = "x86.ssse3.pshuf.b.128"
+    pmaddwd: ClassVar[str] = "x86.sse2.pmadd.wd"
 
     def pairs(self, window: Pointer, offsets: Value) -> tuple[Value, Value]:
         def pick(start: int) -> Value:
@@ -41,11 +54,37 @@ class Sse4(Picker):
 
         return halves(reduce(or_, map(pick, range(0, self.window_bytes, 16))))
 
+    def weigh(self, upper: Value, lower: Value, weights: Pointer) -> list[Value]:
+        """Unpacking stays within 16 bytes, so sum n has bytes 4n to 4n + 3 of every 16."""
+        lanes, zero = self.isa.lanes, upper.like(0)
+        pair = weights.load("int32").broadcast(lanes).view("int16")
+        words = [
+            quarter.view("int16")
+            for half in _unpacked(upper, lower)
+            for quarter in _unpacked(half, zero)
+        ]
+        return [upper.builder.intrinsic(self.pmaddwd, "int32", lanes, one, pair) for one in words]
+
+    def in_order(self, sums: list[Value]) -> list[Value]:
+        lanes = self.isa.lanes
+        places = [at % 16 // 4 * lanes + at // 16 * 4 + at % 4 for at in range(4 * lanes)]
+        return [
+            shuffle(sums, places[start : start + lanes]) for start in range(0, 4 * lanes, lanes)
+        ]
+
+
+def _unpacked(first: Value, second: Value) -> list[Value]:
+    """punpcklbw and punpckhbw: the first and the last 8 of every 16 bytes, from each by turns."""
+    size = first.lanes
+    places = [at % 2 * size + at // 16 * 16 + at % 16 // 2 for at in range(size)]
+    return [shuffle([first, second], [place + half for place in places]) for half in (0, 8)]
+
 
 class Avx2(Sse4):
     isa = x86.Avx2()
     window_bytes = 128
     pshufb = "x86.avx2.pshuf.b"
+    pmaddwd = "x86.avx2.pmadd.wd"
 
 
 class _Avx512Vbmi(x86.Avx2):
@@ -54,10 +93,11 @@ class _Avx512Vbmi(x86.Avx2):
     features = (*x86.Avx512Vnni.features, "+avx512vbmi")
 
 
-class Vbmi(Picker):
+class Vbmi(Sse4):
     isa = _Avx512Vbmi()
     window_bytes = 128
     condition = "cpu_has_vbmi"
+    pmaddwd = "x86.avx512.pmaddw.d.512"
 
     def pairs(self, window: Pointer, offsets: Value) -> tuple[Value, Value]:
         operands = window.load("uint8", 64), offsets, (window + 64).load("uint8", 64)
@@ -67,17 +107,34 @@ class Vbmi(Picker):
 
 
 class Neon(Picker):
-    isa = arm.Neon()
-    window_bytes = 64
+    isa: ClassVar[InstructionSet] = arm.Neon()
+    window_bytes: ClassVar[int] = 64
+    multiply_long: ClassVar[str] = "aarch64.neon.smull"
 
     def pairs(self, window: Pointer, offsets: Value) -> tuple[Value, Value]:
         parts = [(window + start).load("uint8", 16) for start in range(0, 64, 16)]
         return halves(window.builder.intrinsic("aarch64.neon.tbl4", "uint8", 16, *parts, offsets))
 
+    def weigh(self, upper: Value, lower: Value, weights: Pointer) -> list[Value]:
+        def products(row: Value, weight: Value) -> list[Value]:
+            wide = [row.part(start, 8).cast("int16") for start in (0, 8)]
+            parts = [half.part(start, 4) for half in wide for start in (0, 4)]
+            return [
+                row.builder.intrinsic(self.multiply_long, "int32", 4, part, weight.broadcast(4))
+                for part in parts
+            ]
 
-class Armv7(Picker):
+        above, below = (
+            products(upper, weights.load("int16")),
+            products(lower, (weights + 2).load("int16")),
+        )
+        return [first + second for first, second in zip(above, below, strict=True)]
+
+
+class Armv7(Neon):
     isa = arm.Armv7()
     window_bytes = 32
+    multiply_long = "arm.neon.vmulls"
 
     def pairs(self, window: Pointer, offsets: Value) -> tuple[Value, Value]:
         parts = [(window + start).load("uint8", 8) for start in range(0, 32, 8)]

@@ -20,14 +20,14 @@ def turn(builder: Builder, isa: InstructionSet) -> Any:
     narrow = [at // 3 * 4 + at % 3 for at in range(3 * side)]
     for x in builder.loop(0, pixels, side):
         lines = [(strip + line_bytes * y + x * 3).load("uint8", 4 * side) for y in range(side)]
-        block = _transposed([shuffle([line], widen).view("int32") for line in lines])
+        block = transposed([shuffle([line], widen).view("int32") for line in lines])
         corner = columns + Index.of(x.value(builder) * row_bytes.value(builder))
         for y, row in enumerate(block):
             (corner + row_bytes * y).store(shuffle([row.view("uint8")], narrow))
     return builder.function()
 
 
-def _transposed(rows: list[Value]) -> list[Value]:
+def transposed(rows: list[Value]) -> list[Value]:
     """Swap the two blocks off the diagonal of every square of 2, 4, 8 ... lanes."""
     side, rows = len(rows), list(rows)
     for size in (1 << bit for bit in range(side.bit_length() - 1)):

@@ -18,7 +18,7 @@ _GLUE = ("android/jni.h", "android/bridge.c")
 def build(
     graphs: Mapping[str, Graph], packaging: Packaging, folder: Path, resize: str = "bilinear"
 ) -> None:
-    native.build_libraries(graphs["int8"], packaging, folder, "android", ABIS, _GLUE)
+    native.build_libraries(graphs["int8"], packaging, folder, "android", ABIS, _GLUE, resize)
     archive.write(graphs["int8"], packaging, folder, _libraries(folder, packaging))
 
 

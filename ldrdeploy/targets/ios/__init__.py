@@ -50,7 +50,7 @@ def build(
         model = lowering.lower(graphs[variant], profiles.VARIANTS[variant].needs_ios)
         model.version = packaging.version
         mlpackage.save(model, package)
-    swift.write_package(graphs["int8"], packages, packaging, folder)
+    swift.write_package(graphs["int8"], packages, packaging, folder, resize)
 
 
 def load(folder: Path, packaging: Packaging, variant: str, compute_units: str = "ALL") -> Runner:

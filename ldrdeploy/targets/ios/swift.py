@@ -9,13 +9,13 @@ from ldrdeploy.graph import Graph
 from ldrdeploy.resources import TARGET_SOURCES
 from ldrdeploy.targets.contract import Packaging
 from ldrdeploy.targets.ios import profiles
-from ldrdeploy.targets.templates import render
+from ldrdeploy.targets.templates import render, resize_facts
 
-_COMMON = ("DocumentLocator", "ModelVariant", "PixelBuffers", "Resampling")
+_COMMON = ("DocumentLocator", "Filter", "ModelVariant", "PixelBuffers", "Resampling")
 
 
 def write_package(
-    graph: Graph, models: Mapping[str, Path], packaging: Packaging, folder: Path
+    graph: Graph, models: Mapping[str, Path], packaging: Packaging, folder: Path, resize: str
 ) -> None:
     """Write Package.swift and the module's sources, given each variant's saved model."""
     module = folder / "Sources" / packaging.name
@@ -37,6 +37,7 @@ def write_package(
         cases={variant: _camel_case(variant) for variant in models},
         files={variant: (path.stem, _digest(path)) for variant, path in models.items()},
         profiles=profiles.device_profiles(),
+        **resize_facts(resize),
     )
 
 

@@ -39,21 +39,24 @@ def build_libraries(
     system: "System",
     abis: Folders,
     glue: Sequence[str] = (),
+    resize: str = "bilinear",
 ) -> None:
     """Write the header, and a library for each of `abis` with the C files `glue` in it too."""
     from ldrdeploy.native import sources
     from ldrdeploy.native.frames import frame_objects
     from ldrdeploy.native.library import link_library
 
-    sources.write(sources.HEADER, graph, packaging, folder)
+    sources.write(sources.HEADER, graph, packaging, folder, resize=resize)
     for architecture, abi in abis.items():
         output = library_path(folder, packaging, abi)
         output.parent.mkdir()
         model = _compiled(graph, architecture)
         built_for = model.program.architecture
         with TemporaryDirectory() as name:
-            extras = frame_objects(graph, packaging, built_for, Path(name))
-            extras += sources.compile_c(glue, graph, packaging, built_for.triple, Path(name))
+            extras = frame_objects(graph, packaging, built_for, Path(name), resize)
+            extras += sources.compile_c(
+                glue, graph, packaging, built_for.triple, Path(name), resize=resize
+            )
             link_library(model, packaging.name.lower(), system, output, extras)
 
 

@@ -18,8 +18,9 @@ _MACHINES = {"x86_64": "EM_X86_64", "aarch64": "EM_AARCH64", "armv7": "EM_ARM"}
 _IMPORTS = {"getauxval", "pthread_create", "pthread_join", "sched_yield"}
 _X18 = re.compile(r"\b[wx]18\b")
 
-# The instructions that integer convolutions multiply with, and that nothing else uses. ARM's are
-# given as the fixed bits of each of their forms, and the values of those bits.
+# The instructions that integer convolutions multiply with. Nothing else uses them, except that the
+# resize filters use pmaddwd. ARM's are given as the fixed bits of each of their forms, and the
+# values of those bits.
 _ARM_PRODUCTS = {
     "aarch64": {
         "sdot": {0xFFE0_FC00: 0x4E80_9400, 0xFFC0_F400: 0x4F80_E000},

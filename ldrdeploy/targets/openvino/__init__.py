@@ -9,7 +9,7 @@ from pathlib import Path
 from ldrdeploy.graph import Graph
 from ldrdeploy.quantize.constraints import Constraints
 from ldrdeploy.targets.contract import Packaging, Runner
-from ldrdeploy.targets.templates import render
+from ldrdeploy.targets.templates import render, resize_facts
 
 MODEL_FILE = "model.xml"
 
@@ -37,7 +37,9 @@ def build(
         "example/locate.cpp": "example/locate.cpp",
     }
     for template, path in sources.items():
-        render(f"openvino/{template}.jinja", folder / path, graph, packaging)
+        render(
+            f"openvino/{template}.jinja", folder / path, graph, packaging, **resize_facts(resize)
+        )
 
 
 def load(folder: Path, packaging: Packaging, variant: str) -> Runner:

@@ -36,9 +36,8 @@ extension CVPixelBuffer {
         func resized(_ offsets: [Int], plane: Int?, _ layout: Layout) throws -> [[UInt8]] {
             let start = try address(ofPlane: plane)
             let (width, height) = (CVPixelBufferGetWidth(self), CVPixelBufferGetHeight(self))
-            return offsets.map {
-                resize(start + $0, layout: layout, width: width, height: height, turn: turn)
-            }
+            return resize(
+                start, channels: offsets, layout: layout, width: width, height: height, turn: turn)
         }
         let format = CVPixelBufferGetPixelFormatType(self)
         switch format {

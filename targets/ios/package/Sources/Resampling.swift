@@ -50,7 +50,12 @@ private struct Tap {
     let weight: Int
 
     static func table(from source: Int, to target: Int, offset: (Int) -> Int) -> [Tap] {
-        (0..<target).map { index in
+        let isNearest = ModelInfo.resizeMethod == "nearest"
+        return (0..<target).map { index in
+            if isNearest {
+                let pixel = offset((2 * index + 1) * source / (2 * target))
+                return Tap(first: pixel, second: pixel, weight: 0)
+            }
             let centre = ((2 * index + 1) * source * 128 + target) / (2 * target)
             let position = min(max(centre - 64, 0), (source - 1) * 128)
             let first = position >> 7
@@ -65,8 +70,21 @@ private struct Tap {
     }
 }
 
-/// One channel of a frame, upright and at the model's size, row by row.
+/// The channels at these offsets of a plane, each upright and at the model's size, row by row.
 func resize(
+    _ plane: UnsafeRawPointer, channels: [Int], layout: Layout, width: Int, height: Int, turn: Turn
+) -> [[UInt8]] {
+    if let filter = ModelInfo.filter {
+        return filter.resize(
+            plane, channels: channels, layout: layout, width: width, height: height, turn: turn)
+    }
+    return channels.map {
+        sample(plane + $0, layout: layout, width: width, height: height, turn: turn)
+    }
+}
+
+/// Resizes one channel by `bilinear` or `nearest`.
+private func sample(
     _ samples: UnsafeRawPointer, layout: Layout, width: Int, height: Int, turn: Turn
 ) -> [UInt8] {
     let (across, down) = turn.offsets(in: layout, width: width, height: height)
