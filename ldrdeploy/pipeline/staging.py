@@ -4,6 +4,7 @@
 .NAME.partial-XXXX/earlier   the release that it replaces, between the two renames
 """
 
+import errno
 import fcntl
 import glob
 import os
@@ -21,6 +22,9 @@ from ldrdeploy.gates.verdict import Status, Verdict
 from ldrdeploy.pipeline.folder import Release, file_record, list_files
 from ldrdeploy.pipeline.manifest import Manifest
 from ldrdeploy.text import encodable
+
+_NEARLY_FULL = 1 << 20
+"""With fewer free bytes than this, a failure is put down to the disk."""
 
 
 class Draft:
@@ -90,12 +94,26 @@ def drafting(out: Path | str, manifest: Manifest) -> Iterator[Draft]:
         try:
             (scratch / "new").mkdir()
             yield Draft(scratch / "new", place, manifest)
-        except OSError as error:
-            if error.errno not in OUT_OF_SPACE or error.filename:
-                raise
-            # Python does not say which file a failed write was for, and a build uses two places.
-            places = f"{out}, or temporary files in {tempfile.gettempdir()}"
-            raise OSError(error.errno, error.strerror, places) from None
+        except Exception as error:
+            if full := _full_disk(error, out, scratch):
+                raise full from error
+            raise
+
+
+def _full_disk(error: Exception, out: Path | str, scratch: Path) -> OSError | None:
+    """The error to report in place of one that a full disk caused, and that names no path.
+
+    Python does not say which file a failed write was for, and OpenVINO and the compiler do not
+    even say why it failed. A build writes in two places, so this looks at both.
+    """
+    if isinstance(error, InputError) or getattr(error, "filename", None):
+        return None
+    temporary = Path(tempfile.gettempdir())
+    places = {str(out): scratch, f"temporary files in {temporary}": temporary}
+    full = [name for name, path in places.items() if shutil.disk_usage(path).free < _NEARLY_FULL]
+    if isinstance(error, OSError) and error.errno in OUT_OF_SPACE:
+        return OSError(error.errno, error.strerror, ", or ".join(full or places))
+    return OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), ", or ".join(full)) if full else None
 
 
 def _obstacle(place: Path, passed: bool) -> str | None:

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -94,6 +95,18 @@ def test_a_run_that_is_cut_short_decides_nothing_and_leaves_nothing(project, mon
     before = contents(project)
     run(QUICK, 3)
     assert contents(project) == before
+
+
+def test_a_library_that_fails_on_a_full_disk_names_the_folder(project, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("basic_ios::clear: iostream error")
+
+    def usage(path):
+        return SimpleNamespace(free=0 if ".release.partial" in str(path) else 1 << 30)
+
+    monkeypatch.setattr(pipeline, "time_locally", fail)
+    monkeypatch.setattr(shutil, "disk_usage", usage)
+    assert run(QUICK, 3).stderr.endswith("Error: release: No space left on device.\n")
 
 
 def test_a_run_killed_between_its_renames_is_undone_by_the_next(project):
