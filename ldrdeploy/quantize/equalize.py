@@ -1,10 +1,14 @@
-"""Per-channel ranges for targets that have one scale per tensor.
+"""Cross-layer equalisation: per-channel ranges for targets that have one scale per tensor.
 
 Given:   Conv(W) -> channels of unequal range -> Conv(V)
 Result:  Conv(g * W) -> channels of equal range -> Conv(V / g)
 
 This holds through ReLU6 too. A gain moves the bound down only as far as the end of the channel's
 range, where quantization would clip it anyway.
+
+These targets compute in float16, so a gain is limited to what keeps its layer within float16's
+range. That matters for a channel that ReLU zeroes on every calibration frame: its range is next to
+nothing, but its weights, its bias and the sums before the ReLU are of ordinary size.
 """
 
 from collections.abc import Mapping
@@ -17,6 +21,10 @@ from ldrdeploy.quantize.plan import Plan, only_moves
 from ldrdeploy.quantize.sharing import Channels, moves_bytes, share_ranges
 from ldrdeploy.quantize.statistics import Floats, Range, Statistics
 
+_FLOAT16_LIMIT = float(np.finfo(np.float16).max) / 2
+_PIXEL_RANGE = 256
+"""Core ML divides the image by this, and so multiplies the weights that read it."""
+
 
 def equalize(
     graph: Graph, plan: Plan, statistics: Statistics, fill: float = 1.0
@@ -28,7 +36,10 @@ def equalize(
     channels, ranges = Channels(graph, plan), statistics.ranges
     shared = share_ranges(graph, plan, ranges, whole=True)
     filled = {
-        name: _filled(ranges[name], shared[name])
+        name: np.maximum(
+            _filled(ranges[name], shared[name]),
+            fill * _largest_value(graph, graph[name], ranges) / _FLOAT16_LIMIT,
+        )
         if _is_free(graph, plan, graph[name])
         else np.ones_like(ranges[name].low)
         for name in plan.tensors
@@ -43,6 +54,21 @@ def equalize(
 
 def _filled(own: Range, shared: Range) -> Floats:
     return np.maximum(-own.low, own.high) / np.maximum(-shared.low, shared.high)
+
+
+def _largest_value(graph: Graph, node: Node, ranges: Mapping[str, Range]) -> Floats:
+    """For each channel of a convolution, a bound on its weights and on its sums before clipping."""
+    if not isinstance(conv := node.op, ops.Conv):
+        return np.zeros(node.shape.channels)
+    source, weight = graph[node.inputs[0]], np.abs(conv.weight, dtype=np.float64)
+    reach: Floats = np.ones(source.shape.channels)
+    if source is graph.input:
+        weight *= _PIXEL_RANGE
+    elif source.name in ranges:
+        reach = np.maximum(-ranges[source.name].low, ranges[source.name].high)
+    taps = weight.sum((2, 3)).reshape(conv.groups, -1, weight.shape[1])
+    sums = (taps @ reach.reshape(conv.groups, -1, 1)).ravel() + np.abs(conv.bias)
+    return np.maximum(sums, weight.max((1, 2, 3)))
 
 
 def _is_free(graph: Graph, plan: Plan, node: Node) -> bool:
