@@ -1,19 +1,18 @@
-"""Meeting `--max-drop` by leaving the fewest layers in float."""
+"""Mixed precision: meeting `--max-drop` by keeping some layers in float."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-
-import numpy as np
+from functools import cache, lru_cache
 
 from ldrdeploy.errors import InputError
 from ldrdeploy.graph import Graph
 from ldrdeploy.quantize.calibration import Calibration
 from ldrdeploy.quantize.constraints import Constraints
-from ldrdeploy.quantize.plan import make_plan
-from ldrdeploy.quantize.scoring import Answer, Scorer
-from ldrdeploy.quantize.sources import ErrorSources
+from ldrdeploy.quantize.plan import make_plan, plan_for
+from ldrdeploy.quantize.scoring import Loss, Scorer, Standing, Truth
+from ldrdeploy.quantize.search import Layers, Search
 
 
 @dataclass(frozen=True)
@@ -30,47 +29,55 @@ class Fit:
     graph: Graph
     raised: tuple[RaisedLayer, ...]
     drop: float
-    """On the calibration frames. This is no verdict: the gate judges the artifact on others."""
+    """On the calibration frames that have a document. The gate judges the artifact on others."""
     met: bool
+    """Whether the calibration frames prove that `graph` is within the budget."""
 
 
 def fit_budget(
     calibration: Calibration,
     constraints: Constraints,
     max_drop: float,
-    truths: Sequence[Answer] | None = None,
+    truths: Sequence[Truth] | None = None,
     precision: str = "auto",
 ) -> Fit:
-    """Quantize, and with `precision` "auto" raise layers until at most `max_drop` is lost.
+    """Quantize, and with `precision` "auto" search for the layers to keep in float.
 
     `truths` holds each calibration frame's corners as fractions, or its mask, or None where it
     shows no document. Without it, the float model's outputs serve as truth.
     """
-    graph = calibration.graph
-    forced = raised_layers(calibration.source, precision)
+    forced = tuple(raised_layers(calibration.source, precision))
     if constraints.weights == "float":
         return Fit(calibration.source, (), 0.0, True)
-    scorer = Scorer(calibration.source, calibration.frames, truths)
+    graph, scorer = calibration.graph, Scorer(calibration.float_answers, truths, max_drop)
+    work = _work_shares(graph)
 
-    def attempt(raised: Sequence[str]) -> Fit:
-        quantized = calibration.quantize(constraints, raised)
-        drop, bound = scorer.drop(quantized, max_drop)
-        layers = _describe(graph, raised, calibration.error_sources(constraints)) if raised else ()
-        return Fit(quantized, layers, drop, bound <= max_drop)
+    @lru_cache(maxsize=1)
+    def quantized(layers: frozenset[str]) -> Graph:
+        return calibration.quantize(constraints, layers)
 
-    first = attempt(forced)
-    if first.met or precision != "auto":
-        return first
-    order = _ranking(graph, calibration.error_sources(constraints))
-    # Few layers usually do, so double the count until one passes, and then halve the gap.
-    failed, passed, best = 0, len(order) + 1, first
-    while passed - failed > 1:
-        count = (failed + passed) // 2 if best.met else min(2 * failed + 1, len(order))
-        if (fit := attempt(order[:count])).met:
-            passed, best = count, fit
-        else:
-            failed = count
-    return best
+    @cache
+    def loss(layers: frozenset[str]) -> Loss:
+        return scorer.loss(quantized(layers))
+
+    def standing(layers: Layers) -> Standing:
+        return loss(frozenset(layers)).standing(max_drop)
+
+    def error(layers: Layers) -> float:
+        return calibration.error_sources(constraints).total(graph, layers)
+
+    is_auto = precision.strip().lower() == "auto"
+    chosen = Search(work, _groups(graph), error, standing).run() if is_auto else forced
+    raised = tuple(
+        RaisedLayer(
+            name,
+            (error(chosen[:place]) - error(chosen[: place + 1])) / (error(()) or 1),
+            work.get(name, 0.0),
+        )
+        for place, name in enumerate(chosen)
+    )
+    layers, met = frozenset(chosen), standing(chosen) == Standing.PROVEN_WITHIN
+    return Fit(quantized(layers), raised, loss(layers).drop, met)
 
 
 def raised_layers(graph: Graph, precision: str) -> list[str]:
@@ -91,30 +98,18 @@ def raised_layers(graph: Graph, precision: str) -> list[str]:
     return [name for name in layers if name in chosen]
 
 
-def _ranking(graph: Graph, sources: ErrorSources) -> list[str]:
-    """All layers, in the order in which raising them removes most error for each one raised.
-
-    A tensor stays quantized while any integer layer reads it, so its readers also go together.
-    """
-    plan, order = make_plan(graph), list[str]()
-    moves = [[name] for name in plan.layers] + [
-        [reader.name for reader in graph.readers(name) if reader.name in plan.layers]
-        for name in plan.tensors
-    ]
-    while moves := [rest for move in moves if (rest := [n for n in move if n not in order])]:
-        moves = [list(move) for move in dict.fromkeys(map(tuple, moves))]
-        error = sources.total(graph, order)
-        gains = [(error - sources.total(graph, order + move)) / len(move) for move in moves]
-        order += moves[np.argmax(gains)]
-    return order
-
-
-def _describe(
-    graph: Graph, raised: Sequence[str], sources: ErrorSources
-) -> tuple[RaisedLayer, ...]:
-    left = np.array([sources.total(graph, raised[:count]) for count in range(len(raised) + 1)])
+def _work_shares(graph: Graph) -> dict[str, float]:
+    """Each INT8 layer's share of the multiply-adds of all of them."""
     work = {name: graph[name].multiply_adds for name in make_plan(graph).layers}
-    return tuple(
-        RaisedLayer(name, float(removed / (left[0] or 1)), work[name] / sum(work.values()))
-        for name, removed in zip(raised, -np.diff(left), strict=True)
-    )
+    total = sum(work.values())
+    return {name: count / total for name, count in work.items()}
+
+
+def _groups(graph: Graph) -> list[Layers]:
+    """Each layer alone, and then together the layers that keep a tensor quantized by reading it."""
+    plan = make_plan(graph)
+    readers: dict[str, list[str]] = {name: [] for name in plan.tensors}
+    for layer in plan.layers:
+        for tensor in plan_for(graph, [layer]).tensors:
+            readers[tensor].append(layer)
+    return [(name,) for name in plan.layers] + [tuple(names) for names in readers.values()]

@@ -18,6 +18,7 @@ from ldrdeploy.quantize.measuring import measure
 from ldrdeploy.quantize.pixels import pixel_form, with_whole_mean
 from ldrdeploy.quantize.plan import Plan, make_plan, only_moves
 from ldrdeploy.quantize.ranges import choose_range
+from ldrdeploy.quantize.scoring import Answers
 from ldrdeploy.quantize.sharing import share_ranges
 from ldrdeploy.quantize.sources import ErrorSources, find_error_sources
 from ldrdeploy.quantize.statistics import Statistics
@@ -48,6 +49,7 @@ class Calibration:
         self._statistics = Statistics(share_ranges(graph, plan, ranges, whole=False), moments)
         self._copies = arranged.copies
         self._correct = BiasCorrection(graph, self.frames)
+        self.float_answers = Answers(self.source, self.frames)
         self._sources: dict[Constraints, ErrorSources] = {}
 
     @one_thread

@@ -1,8 +1,9 @@
 """Which convolutions compute in integers, and which tensors are stored as bytes."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,17 +30,16 @@ def make_plan(graph: Graph, raised: Collection[str] = ()) -> Plan:
     A tensor that merely gets moved on its way to one is quantized where it is made. The outputs and
     the probabilities of a softmax are never quantized, so what reads them stays in float.
     """
-    exact = {*graph.outputs.values(), *probability_tensors(graph)}
-    layers = [node for node in graph.nodes if _can_be_integer(graph, node)]
-    layers = [node for node in layers if node.name not in raised and exact.isdisjoint(node.inputs)]
-    tensors = {name for node in layers for name in node.inputs}
+    return plan_for(graph, [name for name in _possible_layers(graph) if name not in raised])
+
+
+def plan_for(graph: Graph, layers: Sequence[str]) -> Plan:
+    """The plan in which exactly these convolutions are integer."""
+    tensors = {name for layer in layers for name in graph[layer].inputs}
     for node in reversed(graph.nodes):
         if node.name in tensors and only_moves(node):
-            tensors.update(name for name in node.inputs if name not in exact)
-    return Plan(
-        tuple(node.name for node in layers),
-        tuple(node.name for node in graph.nodes if node.name in tensors),
-    )
+            tensors.update(name for name in node.inputs if name not in graph.outputs.values())
+    return Plan(tuple(layers), tuple(node.name for node in graph.nodes if node.name in tensors))
 
 
 def only_moves(node: Node) -> bool:
@@ -68,6 +68,17 @@ def channel_sources(graph: Graph, node: Node) -> NDArray[np.int64]:
     return np.array(
         [(channel, source) for channel, plane in enumerate(moved) for source in np.unique(plane)],
         np.int64,
+    )
+
+
+@lru_cache(maxsize=1)
+def _possible_layers(graph: Graph) -> tuple[str, ...]:
+    """The search for mixed precision asks for thousands of plans of one graph."""
+    exact = {*graph.outputs.values(), *probability_tensors(graph)}
+    return tuple(
+        node.name
+        for node in graph.nodes
+        if _can_be_integer(graph, node) and exact.isdisjoint(node.inputs)
     )
 
 
