@@ -37,7 +37,8 @@ def arrange(source: Graph, frames: Sequence[Image]) -> Arrangement:
     spectra = {
         stream: Spectrum([shapes[name] for name in stream], harms[stream].sum())
         for stream in streams
-        if all(shapes[name].spread.trace() > 0 < shapes[name].effect.trace() for name in stream)
+        if harms[stream].any()
+        and all(shapes[name].spread.trace() > 0 < shapes[name].effect.trace() for name in stream)
     }
 
     left = {bundle: partial(lanes.harm_left, harm) for bundle, harm in harms.items()}

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ldrdeploy.graph import Graph, Node, Quantization
@@ -31,12 +32,16 @@ them would leave no bits for the rest of their rows."""
 
 one_thread = threadpool_limits.wrap(limits=1, user_api="blas")
 """The matrices are small: more threads only spin, and make results depend on the core count."""
+_no_warnings = np.errstate(all="ignore")
+"""Harmless overflow is usual, as in the sigmoid of a large logit, and numpy's warning would name no
+layer. A tensor that really overflows is refused, by its name, when the ranges are measured."""
 
 
 class Calibration:
     """What a float graph does on some frames, from which it can be quantized for any target."""
 
     @one_thread
+    @_no_warnings
     def __init__(self, graph: Graph, frames: Iterable[Image]) -> None:
         self.source = graph
         self.frames = FrameStore(frames, *graph.input.shape[1:])
@@ -53,6 +58,7 @@ class Calibration:
         self._sources: dict[Constraints, ErrorSources] = {}
 
     @one_thread
+    @_no_warnings
     def quantize(self, constraints: Constraints, raised: Collection[str] = ()) -> Graph:
         """The graph in INT8, but for the convolutions named in `raised`."""
         if constraints.weights == "float" or not make_plan(self.graph, raised).layers:
@@ -60,6 +66,7 @@ class Calibration:
         return self._correct(_round(*self._prepare(constraints, raised), constraints))
 
     @one_thread
+    @_no_warnings
     def error_sources(self, constraints: Constraints) -> ErrorSources:
         """How much each layer's weights and each tensor add to the error, with none raised."""
         if constraints not in self._sources:

@@ -56,5 +56,11 @@ def _channel_means(graph: Graph, names: Sequence[str], frames: Sequence[Image]) 
 
 
 def _steady_part(errors: Floats) -> Floats:
-    """The median, which frames without a document cannot pull."""
+    """The median, which frames without a document cannot pull.
+
+    Frames on which the model gives NaN are left out, or they would turn the bias itself into NaN.
+    """
+    errors = errors[np.isfinite(errors).all(1)]
+    if not len(errors):
+        return np.zeros(errors.shape[1])
     return np.median(errors, 0) * len(errors) / (len(errors) + _DOUBT)

@@ -1,5 +1,7 @@
 """One pass of the float model over the calibration frames, in memory that does not grow."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,7 +11,7 @@ from ldrdeploy.progress import track
 from ldrdeploy.quantize.frames import FrameStore
 from ldrdeploy.quantize.plan import Plan
 from ldrdeploy.quantize.probe import Probe, Tensor
-from ldrdeploy.quantize.statistics import Moments
+from ldrdeploy.quantize.statistics import Floats, Moments
 
 _PEAKS = 17
 _FEWEST_WINDOWS = 6144
@@ -18,6 +20,8 @@ _WINDOWS_PER_FRAME = 64
 """Where there are frames enough: windows of one frame resemble each other."""
 _CLIPPED_WEIGHT = np.float32(1e-3)
 """Gives an output that is always clipped a mean all the same."""
+_LARGEST_VALUE = 1e15
+"""The squares of larger values would overflow when they are summed in float32."""
 
 
 class Peaks:
@@ -49,14 +53,26 @@ def measure(
         tensors = probe(rgb)
         for name, seen in peaks.items():
             seen.add(tensors[name])
-            if not np.isfinite(seen.below + seen.above).all():
-                raise ModelError(
-                    f"The float model's {name} is infinite or NaN on calibration frame {index + 1}."
-                )
+            _check_size(name, np.maximum(seen.below, seen.above), index)
         for name, sums in windows.items():
             if index in sums.frames:
+                if name not in peaks:
+                    _check_size(name, tensors[name], index)
                 sums.add(tensors[graph[name].inputs[0]], tensors[name])
     return peaks, {name: sums.moments() for name, sums in windows.items()}
+
+
+def _check_size(name: str, values: Floats, frame: int) -> None:
+    largest = float(np.abs(values).max())
+    if not math.isfinite(largest):
+        raise ModelError(
+            f"The float model's {name} is infinite or NaN on calibration frame {frame + 1}."
+        )
+    if largest > _LARGEST_VALUE:
+        raise ModelError(
+            f"The float model's {name} reaches {largest:.0e} on calibration frame {frame + 1}, "
+            "which is too large to quantize. Check that its training did not diverge."
+        )
 
 
 class _WindowSums:

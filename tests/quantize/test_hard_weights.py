@@ -138,10 +138,66 @@ def test_one_blank_frame_still_gives_finite_outputs(localizer, level):
         assert np.isfinite(networks.error(calibration.quantize(constraints), localizer, 2))
 
 
-def test_a_model_that_overflows_is_named(localizer):
-    source = with_rows(localizer, "a.project", np.full(8, np.inf))
-    with np.errstate(all="ignore"), pytest.raises(ModelError, match=r"a\.project is infinite"):
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("name", "gain", "fault"),
+    [
+        ("a.project", np.inf, "is infinite or NaN"),
+        ("last", np.nan, "is infinite or NaN"),
+        ("a.project", 1e20, r"reaches .e\+2\d on calibration frame 1, which is too large"),
+    ],
+)
+def test_a_model_that_overflows_is_named(localizer, name, gain, fault):
+    source = with_rows(localizer, name, np.full(localizer[name].shape.channels, gain))
+    with pytest.raises(ModelError, match=f"{name} {fault}"):
         Calibration(source, networks.frames(source, 2))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("model", "name", "gain"),
+    [("segmenter", "logits", 1e8), ("localizer", "c.project", 1e-30)],
+)
+def test_extreme_layers_give_finite_weights_and_no_warning(model, name, gain):
+    source = getattr(networks, model)()
+    source = with_rows(source, name, np.full(source[name].shape.channels, gain))
+    calibration = Calibration(source, networks.frames(source, 4))
+    assert np.isfinite(list(calibration.layer_errors(NATIVE).values())).all()
+    assert np.isfinite(networks.error(calibration.quantize(NATIVE), source, 2))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("target", ["core ml", "weights"])
+@pytest.mark.parametrize("bias", [-50, -1e-9, 0])
+@pytest.mark.parametrize("dead", [8, 3])
+def test_channels_that_relu_always_zeroes_stay_within_float16(target, bias, dead):
+    build = networks.Builder(side=16)
+    stem = build.conv("stem", "image", 8, networks.RELU, kernel=3)
+    live, quiet = (build.conv(name, stem, 8, networks.RELU, kernel=3) for name in ("live", "quiet"))
+    joined = build.add("joined", ops.Concat(0), live, quiet, shape=(16, 16, 16))
+    source = build.with_head(build.conv("last", joined, 8))
+    weight, biases = source["quiet"].op.weight.copy(), source["quiet"].op.bias.copy()
+    weight[:dead], biases[:dead] = -np.abs(weight[:dead]), bias
+    source = edited(source, "quiet", weight=weight, bias=biases)
+
+    graph = Calibration(source, networks.frames(source, 16)).quantize(TARGETS[target])
+    unclipped = edited(graph, "quiet", low=-np.inf)["quiet"]
+    image = reference.read_image(source.input, networks.frames(source, 1, 99)[0])
+    stem_values = reference.compute(graph["stem"].op, [image], graph["stem"].shape)
+    sums = reference.compute(unclipped.op, [stem_values], unclipped.shape)
+    for values in (unclipped.op.weight, unclipped.op.bias, sums):
+        assert np.abs(values).max() < np.finfo(np.float16).max
+    assert networks.error(graph, source, 4, TARGETS[target]) < 1e-3
+
+
+def test_a_frame_on_which_the_model_gives_nan_does_not_spoil_the_others():
+    build = networks.Builder(side=16)
+    features = build.conv("stem", "image", 8, networks.RELU, kernel=3)
+    brightest = build.add("brightest", ops.Reduce("max", (0, 1, 2)), "image", shape=(1, 1, 1))
+    one = build.add("one", ops.Binary("div"), brightest, brightest)
+    source = build.with_head(build.add("scaled", ops.Binary("mul"), features, one))
+    frames = [np.zeros((16, 16, 3), np.uint8), *networks.frames(source, 8)]
+    assert networks.error(Calibration(source, frames).quantize(NATIVE), source, 4) < 1e-3
 
 
 def test_frames_must_exist_and_have_the_size_of_the_input(localizer):
