@@ -48,8 +48,9 @@ static void plan_axis(struct axis *axis, int32_t *shares, int source, int target
         const int centre = (2 * result + 1) * source;
         const int start = greatest(quotient(centre - reach + 5 * target, 2 * target) - 2, -margin);
         const int stop = least(quotient(centre + reach + target - 1, 2 * target), source + margin);
-        const int low = greatest(start, 0);
-        const int high = least(!CURVE_PIECES && is_enlarged ? least(stop, low + 2) : stop, source) - 1;
+        /* Pixels beyond `low` and `high` give their shares to those two. */
+        const int low = greatest(start, 0), most = !CURVE_PIECES && is_enlarged ? 2 : source;
+        const int high = least(least(stop, low + most), source) - 1;
         const int from = (origin + direction * low) >> shift, to = (origin + direction * high) >> shift;
         const int first = least(from, to), count = greatest(from, to) - first + 1;
 
@@ -58,14 +59,16 @@ static void plan_axis(struct axis *axis, int32_t *shares, int source, int target
         for (int pixel = start; pixel < stop; pixel++) {
             const int offset = (2 * pixel + 1) * target - centre;
             const int share = share_at(greatest(offset, -offset), unit, source, target);
-            shares[((origin + direction * least(greatest(pixel, low), high)) >> shift) - first] += share;
+            const int sample = (origin + direction * least(greatest(pixel, low), high)) >> shift;
+            shares[sample - first] += share;
             total += share;
         }
 
         /* The running total starts at one whole, so that it is never negative. */
         int16_t *weights = axis->weights + used;
         double running = total;
-        for (int tap = from - first, before = 1 << FILTER_BITS; (unsigned)tap < count; tap += direction) {
+        int before = 1 << FILTER_BITS;
+        for (int tap = from - first; tap >= 0 && tap < count; tap += direction) {
             running += shares[tap];
             const int rounded = quotient(running * (2 << FILTER_BITS) + total, 2.0 * total);
             weights[tap] = (int16_t)(rounded - before), before = rounded;
