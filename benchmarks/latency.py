@@ -5,6 +5,8 @@
 A width stands for an LDRNet with random weights. The output is Markdown.
 """
 
+import math
+
 import click
 import numpy as np
 
@@ -16,11 +18,19 @@ from benchmarks.workload import Workload
 from ldrdeploy.cli import options
 from ldrdeploy.gates.accuracy import gate_artifact
 from ldrdeploy.gates.limits import Limits
+from ldrdeploy.graph import ops
 from ldrdeploy.importer import ModelOptions
 
 _SUMMARY = (
     *("model", "ours, µs", "fastest peer", "its µs", "times ours"),
-    *("share of peak", "gain of two threads", "drift, px", "drop", "gate"),
+    *(
+        "share of peak",
+        "gain of two threads",
+        "multiply-adds in float",
+        "drift, px",
+        "drop",
+        "gate",
+    ),
 )
 
 
@@ -57,8 +67,11 @@ def main(
     for work in workload.each(models, model_options, frames):
         library = Library(work, instruction_set)
         print(f"## {work.title}, {library.runner.instruction_set}\n", flush=True)
-        field = load_all(work, "OpenVINO" if instruction_set else "") if peers else Field()
-        summary.append([work.title, *_race(work, library, field, rounds), *_gate(work, library)])
+        field = (
+            load_all(work.for_peers, "OpenVINO" if instruction_set else "") if peers else Field()
+        )
+        speeds = _race(work, library, field, rounds)
+        summary.append([work.title, *speeds, _share_in_float(library), *_gate(work, library)])
         if profile:
             print(_profile(library, rounds), flush=True)
     print(f"## Summary\n\n{table(_SUMMARY, summary)}")
@@ -77,6 +90,15 @@ def _race(work: Workload, library: Library, field: Field, rounds: int) -> list[s
 def _gain_of_two_threads(library: Library, rounds: int) -> str:
     times = interleave({threads: library.call(threads) for threads in (1, 2)}, rounds)
     return ratio(times[1], times[2])
+
+
+def _share_in_float(library: Library) -> str:
+    """Element-wise products count too, since decoding heatmaps consists of them."""
+    graph, in_float, total = library.graph, 0, 0
+    for node in graph.nodes:
+        count = node.multiply_adds or math.prod(node.shape) * (node.op == ops.Binary("mul"))
+        in_float, total = in_float + count * (not graph.is_integer(node)), total + count
+    return f"{in_float / total:.2%}"
 
 
 def _gate(work: Workload, library: Library) -> list[str]:

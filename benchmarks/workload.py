@@ -1,7 +1,7 @@
 """A model named on a benchmark's command line, with frames to calibrate and to score it on."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -39,6 +39,8 @@ class Workload:
     """The float ONNX file."""
     options: ModelOptions
     graph: Graph
+    undecoded: Graph
+    """`graph` up to its heatmaps, or all of it for a model that has none."""
     trained: bool
     frame_count: int
     folder: Path
@@ -51,6 +53,11 @@ class Workload:
     @property
     def title(self) -> str:
         return "{}, {}x{}".format(self.name, *self.size)
+
+    @property
+    def for_peers(self) -> "Workload":
+        """Peers stop at a model's heatmaps: the decoding that their users must add is not timed."""
+        return replace(self, graph=self.undecoded)
 
     @cached_property
     def calibration(self) -> list[NDArray[np.uint8]]:
@@ -93,7 +100,8 @@ def load(name: str, options: ModelOptions, folder: Path, frame_count: int = 64) 
         onnx.save(models.ldrnet(float(name), options.size or 224), source)
     imported = import_model(source, options)
     title = Path(name).name if trained else f"width {name}"
-    return Workload(title, source, imported.options, imported.graph, trained, frame_count, folder)
+    graphs = imported.graph, imported.undecoded
+    return Workload(title, source, imported.options, *graphs, trained, frame_count, folder)
 
 
 def each(names: Sequence[str], options: ModelOptions, frame_count: int = 64) -> Iterator[Workload]:

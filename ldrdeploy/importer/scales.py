@@ -54,8 +54,7 @@ LOGIT, LOG, PROBABILITY = Scale("logit"), Scale("log"), Scale("linear")
 
 def scale_of_scores(draft: Draft, node: Node, values: Array) -> Scale:
     """The scale of a class head, whose `values` are (probes, width)."""
-    low, high = _bounds(draft, node)
-    if is_linear(node) and (low, high) == _UNBOUNDED:
+    if is_linear(node) and not _only_gathers(draft, node):
         # A plain layer gives logits, unless it has visibly been trained to give 0 and 1.
         trained = _resembles(values, 1) and values.min() < 0.1 and values.max() > 0.9
         return PROBABILITY if trained else LOGIT
@@ -136,6 +135,14 @@ def _evident(draft: Draft, node: Node, values: Array) -> Scale | None:
     if values.max() <= _ROUNDING and values.min() < 0 and _ends_in_logarithm(draft, node):
         return LOG
     return _within_one(values)
+
+
+def _only_gathers(draft: Draft, layer: Node) -> bool:
+    """Whether a linear layer only picks values, or adds up some of a softmax's."""
+    conv = layer.conv
+    adds_up = np.isin(conv.weight, (0, 1)).all() and not conv.bias.any()
+    of_softmax = isinstance(draft.sources(layer)[0].op, ops.Softmax)
+    return bool(adds_up and of_softmax) or selected(draft, layer) is not None
 
 
 def _within_one(values: Array) -> Scale | None:

@@ -1,9 +1,13 @@
 """Wrong model flags, on the trained sample."""
 
+import cv2
+import numpy as np
+import onnx
 import pytest
 
 from ldrdeploy.sample import write_sample
-from tests.release.project import run_json
+from tests.importer.building import parse
+from tests.release.project import HEADER, run_json
 
 
 @pytest.fixture(scope="module")
@@ -28,3 +32,42 @@ def test_an_upside_down_model_is_named_though_it_scores_the_same(evaluate):
     turned = evaluate("--corner-order br,tr,tl,bl")
     assert turned["jaccard"] == pytest.approx(evaluate()["jaccard"])
     assert "--corner-order tl,bl,br,tr" in " ".join(turned["notes"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        ("--corner-units pixels", "with --corner-units fraction."),
+        ("--corner-units symmetric", "with --corner-units fraction."),
+        ("--corner-units pixels --normalize raw", "with --normalize unit --corner-units fraction."),
+    ],
+)
+def test_wrong_corner_units_are_mended(evaluate, flags, advice):
+    assert advice in " ".join(evaluate(flags)["notes"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        ("--heads skip:4,mask:1", "with --heads skip:2,mask:1,skip:2."),
+        ("--heads mask:1,skip:4 --normalize raw", "unit --heads skip:2,mask:1,skip:2."),
+    ],
+)
+def test_the_channel_that_holds_the_document_is_named(tmp_path, flags, advice):
+    """The model's five classes are bands of brightness, of which the paper is the third."""
+    rows, random = [], np.random.default_rng(0)
+    for index in range(12):
+        (left, top), (right, bottom) = random.integers(2, 10, 2), random.integers(20, 30, 2)
+        image = np.full((32, 32, 3), 20, np.uint8)
+        image[top:bottom, left:right] = 128
+        cv2.imwrite(str(tmp_path / f"{index}-photo.png"), image)
+        corners = left, top, left, bottom, right, bottom, right, top
+        rows.append(f"{index}-photo.png,{','.join(map(str, corners))},1\n")
+    (tmp_path / "labels.csv").write_text(HEADER + "".join(rows))
+    levels = np.array([-0.2, 0.1, 0.5, 0.8, 1.1])
+    weight = 200 * levels[:, None, None, None] * np.full((3, 1, 1), 1 / 3)
+    layer = {"weight": weight, "bias": -100 * levels**2}
+    source = parse("y = Conv(image, weight, bias)", shape=(1, 3, 32, 32), **layer)
+    onnx.save(source, tmp_path / "model.onnx")
+    found = run_json(f"evaluate {tmp_path}/model.onnx --data {tmp_path}/labels.csv {flags}")
+    assert advice in " ".join(found["notes"])
