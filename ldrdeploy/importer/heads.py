@@ -26,7 +26,7 @@ def recognise(parts: Sequence[Part]) -> list[Head]:
     parts = [replace(part, units=units) for part in parts]
     vectors = [part for part in parts if not part.is_map]
     wide = [part for part in vectors if part.width >= 8]
-    has_peaks = any(part.is_map and part.peaked.sum() == 4 for part in parts)
+    has_peaks = any(part.is_map and part.peaked.sum() >= 4 for part in parts)
     has_corners = any(is_page(part.vectors[:, :8]) for part in wide)
     if len(vectors) < len(parts) and (not wide or (has_peaks and not has_corners)):
         return _map_heads(parts)
@@ -88,9 +88,7 @@ def _likely_units(parts: Sequence[Part]) -> str:
 
 def _map_heads(parts: Sequence[Part]) -> list[Head]:
     """The mask or the four heatmaps. All other outputs are skipped."""
-    starts = dict(
-        zip(parts, np.cumsum([0, *(part.width for part in parts)]).tolist(), strict=False)
-    )
+    starts = {part: sum(other.width for other in parts[:n]) for n, part in enumerate(parts)}
     maps = [part for part in parts if part.is_map]
     if len(maps) == 1 and (only := maps[0]).width <= 2:
         channel = 0 if only.width == 1 or only.page_channel == 0 else 1
@@ -100,15 +98,28 @@ def _map_heads(parts: Sequence[Part]) -> list[Head]:
     wide = [part for part in maps if part.width > 2]
     if [part.width for part in wide] == [4] and not _is_segmenter(wide[0]):
         return _alone(_HEATMAPS, starts[wide[0]], parts)
-    peaks = [starts[part] + int(n) for part in maps for n in np.flatnonzero(part.peaked)]
-    if len(peaks) == 4 == peaks[-1] + 1 - peaks[0] and sum(part.width for part in maps) <= 6:
-        check_stated(heads := _alone(_HEATMAPS, peaks[0], parts), parts)
-        return heads
+    if 4 <= sum(part.width for part in maps) <= 6 and (first := _first_peak(maps)) is not None:
+        columns = [starts[part] + channel for part in maps for channel in range(part.width)]
+        if columns[first + 3] == columns[first] + 3:
+            return _alone(_HEATMAPS, columns[first], parts)
     _ambiguous(
         parts,
         "which map is the document's mask, or which four are its corners' heatmaps",
         "mask:1,skip:1 or --heads heatmaps:4,skip:1",
     )
+
+
+def _first_peak(maps: Sequence[Part]) -> int | None:
+    """Where four neighbouring channels start whose peaks span a page. Any other covers far more."""
+    coverage = np.concatenate([part.coverage for part in maps])
+    peaked = np.concatenate([part.peaked for part in maps])
+    centres = np.concatenate([part.centres for part in maps], axis=1)
+    for first in range(len(coverage) - 3):
+        four = slice(first, first + 4)
+        stand_out = (np.delete(coverage, four) > 3 * coverage[four].max()).all()
+        if stand_out and peaked[four].all() and is_page(centres[:, four].reshape(-1, 8)):
+            return first
+    return None
 
 
 def _is_segmenter(part: Part) -> bool:

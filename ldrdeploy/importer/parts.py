@@ -4,17 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from ldrdeploy.geometry import Size
 from ldrdeploy.importer.probing import PAGES, page_masks
+from ldrdeploy.importer.scales import sigmoid
 from ldrdeploy.importer.units import as_fractions
 from ldrdeploy.importer.views import Array
 
 _LARGEST_PEAK = 0.15
 """The share of a map that a corner's peak may cover. The drawn pages cover twice that."""
-_SAME_REGION = 0.8
-"""The intersection over union from which a region counts as a drawn page."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,23 +44,48 @@ class Part:
         return as_fractions(self.values[: len(PAGES), :, 0, 0], self.units, self.size)
 
     @property
+    def coverage(self) -> Array:
+        """For each channel of a map, the share of it that is high, on the median page."""
+        return np.median(self._high_cells.mean((2, 3)), axis=0)
+
+    @property
+    def centres(self) -> Array:
+        """(pages, channels, 2): the middle of each map's high cells, in fractions."""
+        high = self._high_cells
+        y, x = (np.indices(high.shape[2:]) + 0.5) / np.reshape(high.shape[2:], (2, 1, 1))
+        return np.stack([(high * axis).sum((2, 3)) / high.sum((2, 3)) for axis in (x, y)], -1)
+
+    @property
     def peaked(self) -> NDArray[np.bool_]:
-        """For each channel of a map, whether on most pages only a small part of it is high."""
-        maps = self.values[: len(PAGES)]
-        low, high = maps.min((0, 2, 3), keepdims=True), maps.max((0, 2, 3), keepdims=True)
-        maps = np.where(low < -0.3 * high, expit(maps), maps)
-        middle = (maps.min((2, 3), keepdims=True) + maps.max((2, 3), keepdims=True)) / 2
-        return np.median((maps >= middle).mean((2, 3)), axis=0) < _LARGEST_PEAK
+        """For each channel of a map, whether a page makes a small part of it rise."""
+        on_pages, on_empty = np.split(self._heights.max((2, 3)), [len(PAGES)])
+        rises = on_pages.max(axis=0) > 2 * np.median(on_empty, axis=0)
+        return rises & (self.coverage < _LARGEST_PEAK)
 
     @property
     def page_channel(self) -> int | None:
-        """The channel that is highest on each drawn page, if one other is highest around it."""
+        """The channel that is highest on the drawn pages only, if one other is highest around them.
+
+        Trained segmenters may mark no more than a part of these blank pages.
+        """
         winners = self.values[: len(PAGES)].argmax(axis=1)
         pages = page_masks(*winners.shape[1:])
-        channels = []
-        for region in (pages, ~pages):
-            channels.append(int(np.bincount(winners[region], minlength=1).argmax()))
-            won = winners == channels[-1]
-            if ((won & region).sum((1, 2)) <= _SAME_REGION * (won | region).sum((1, 2))).any():
-                return None
-        return channels[0]
+        inside, outside = (
+            np.bincount(winners[region], minlength=self.width) / max(region.sum(), 1)
+            for region in (pages, ~pages)
+        )
+        channel = int((inside - outside).argmax())
+        marks_pages = inside[channel] > max(0.2, 10 * outside[channel])
+        return channel if marks_pages and outside.max() > 0.9 else None
+
+    @property
+    def _high_cells(self) -> NDArray[np.bool_]:
+        maps = self._heights[: len(PAGES)]
+        return maps >= maps.max((2, 3), keepdims=True) / 2
+
+    @property
+    def _heights(self) -> Array:
+        """Each map above its lowest value, after a sigmoid if it looks like logits."""
+        low, high = (end(self.values, (0, 2, 3), keepdims=True) for end in (np.min, np.max))
+        maps = np.where(low < -0.3 * high, sigmoid(self.values), self.values)
+        return maps - maps.min((2, 3), keepdims=True)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from ldrdeploy.graph import Node, ops
 from ldrdeploy.importer import scales
@@ -16,7 +15,7 @@ from ldrdeploy.importer.parts import Part
 from ldrdeploy.importer.passes import LOCAL, simplify
 from ldrdeploy.importer.passes.activations import apply_step
 from ldrdeploy.importer.probing import PAGES, Expected
-from ldrdeploy.importer.scales import LOGIT, PROBABILITY
+from ldrdeploy.importer.scales import LOGIT, PROBABILITY, sigmoid, softmax
 from ldrdeploy.importer.terms import Term
 from ldrdeploy.importer.views import Array
 
@@ -99,11 +98,11 @@ def _keep_scores(draft: Draft, heads: dict[str, Array], kept: Kept) -> None:
         probabilities = scale.probabilities(values)
         if values.shape[1] == 1:
             wanted.append(probabilities)
-            readers.append(expit)
+            readers.append(sigmoid)
         else:
             probabilities = probabilities.clip(_LEAST_PROBABILITY)
             wanted.append(probabilities / probabilities.sum(axis=1, keepdims=True))
-            readers.append(lambda logits: softmax(logits, axis=1))
+            readers.append(softmax)
         kept.notes.append(f"Class head {number} gives {scale}; its scores are the logits.")
     kept.class_heads = tuple(node.shape.channels for node in nodes)
     ends = np.cumsum(kept.class_heads)[:-1]
@@ -147,7 +146,7 @@ def _keep_heatmaps(draft: Draft, values: Array, kept: Kept) -> None:
     if scale == LOGIT:
         kept.heatmaps, expected = "logit", Expected(values)
     elif logits := scales.logits_behind(draft, node):
-        kept.heatmaps, node, expected = "logit", logits, Expected(values, expit)
+        kept.heatmaps, node, expected = "logit", logits, Expected(values, sigmoid)
     else:
         if scale.kind == "linear" and scale.low == 0:
             # These are not clipped, so that of two peaks above 1 the higher still wins.
@@ -177,7 +176,7 @@ def _keep_mask(draft: Draft, node: Node, part: Part, channel: Indices) -> Kept:
         scale = scales.scale_of_classes(draft, node, values)
 
     if scale == LOGIT and node.shape.channels > 1:
-        node, wanted = draft.add(ops.Softmax(0), [node], node.shape), softmax(values, axis=1)
+        node, wanted = draft.add(ops.Softmax(0), [node], node.shape), softmax(values)
     else:
         node, wanted = scales.as_probability(draft, node, scale), scale.probabilities(values)
     if node.op == ops.Softmax(0) and part.width == 2:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import expit
 
 from ldrdeploy.graph import Node, ops
 from ldrdeploy.importer.channels import Indices, dense, is_linear, join, select, selected
@@ -45,11 +44,22 @@ class Scale:
 
     def probabilities(self, values: Array) -> Array:
         if self.kind != "linear":
-            return expit(values) if self.kind == "logit" else np.exp(values)
+            return sigmoid(values) if self.kind == "logit" else np.exp(values)
         return ((values - self.low) / (self.high - self.low)).clip(0, 1)
 
 
 LOGIT, LOG, PROBABILITY = Scale("logit"), Scale("log"), Scale("linear")
+
+
+def sigmoid(logits: Array) -> Array:
+    """In a form that cannot overflow."""
+    return (1 + np.tanh(logits / 2)) / 2
+
+
+def softmax(logits: Array) -> Array:
+    """Over the channels of each probe."""
+    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return powers / powers.sum(axis=1, keepdims=True)
 
 
 def scale_of_scores(draft: Draft, node: Node, values: Array) -> Scale:

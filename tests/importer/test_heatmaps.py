@@ -256,6 +256,13 @@ def test_a_segmenter_of_four_classes_is_not_taken_for_heatmaps(imported, ending)
         imported(source)
 
 
+def test_four_small_masks_in_one_place_are_not_taken_for_heatmaps(imported, drawn_probes):
+    ending = "a, b, c, d = Split<axis=1, num_outputs=4>(p)\n"
+    ending += "".join(f"side{n} = Mul(a, most)\n" for n in range(4))
+    with pytest.raises(ModelError, match="which map is the document's mask"):
+        imported(model_of(ending, [f"side{n}" for n in range(4)], **CONSTANTS))
+
+
 def test_stated_heatmaps_must_have_one_size(imported):
     body = "a = Conv(x0, normal_2x8x1x1)\n b = MaxPool<kernel_shape=[2, 2]>(a)"
     with pytest.raises(ModelError, match="differ in size"):

@@ -171,6 +171,12 @@ def test_a_mask_whose_background_is_near_zero_is_not_taken_for_logits(imported, 
     assert 0 <= on_empty.min() <= on_empty.max() < 0.01 and on_page.max() <= 1
 
 
+def test_the_first_channel_is_the_mask_even_if_it_marks_only_a_part_of_the_pages(imported):
+    left_half = np.where(np.arange(WIDTH) < WIDTH / 2, 1.0, 0)
+    ending = "a = Mul(p, left_half)\n b = Sub(one, a)\n y = Concat<axis=1>(a, b)"
+    assert imported(map_model(ending, left_half=left_half)).summary.heads == ["mask:1", "skip:1"]
+
+
 def test_stated_channels_of_a_mask_can_be_swapped_without_importing_again(imported):
     model = imported(map_model("y = Identity(pair)"))
     assert model.other_masks() == ["mask:1,skip:1"]

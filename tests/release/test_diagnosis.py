@@ -5,15 +5,21 @@ import numpy as np
 import onnx
 import pytest
 
+import ldrdeploy
 from ldrdeploy.sample import write_sample
 from tests.importer.building import parse
 from tests.release.project import HEADER, run_json
 
 
 @pytest.fixture(scope="module")
-def evaluate(tmp_path_factory):
+def sample(tmp_path_factory):
     write_sample(folder := tmp_path_factory.mktemp("sample"), 1, 32)
-    line = f"evaluate {folder}/model.onnx --data {folder}/labels.csv"
+    return folder
+
+
+@pytest.fixture
+def evaluate(sample):
+    line = f"evaluate {sample}/model.onnx --data {sample}/labels.csv"
     return lambda flags="": run_json(f"{line} {flags}")
 
 
@@ -35,26 +41,29 @@ def test_an_upside_down_model_is_named_though_it_scores_the_same(evaluate):
 
 
 @pytest.mark.parametrize(
-    ("flags", "advice"),
+    ("units", "normalize", "advice"),
     [
-        ("--corner-units pixels", "with --corner-units fraction."),
-        ("--corner-units symmetric", "with --corner-units fraction."),
-        ("--corner-units pixels --normalize raw", "with --normalize unit --corner-units fraction."),
+        ("symmetric", "unit", "with --corner-units fraction."),
+        ("pixels", "raw", "with --normalize unit --corner-units fraction."),
     ],
 )
-def test_wrong_corner_units_are_mended(evaluate, flags, advice):
-    assert advice in " ".join(evaluate(flags)["notes"])
+def test_wrong_corner_units_are_mended(sample, units, normalize, advice):
+    options = ldrdeploy.ModelOptions(normalize=normalize, corner_units=units)
+    found = ldrdeploy.evaluate(
+        sample / "model.onnx", data=sample / "labels.csv", model_options=options
+    )
+    assert advice in " ".join(found.notes)
 
 
 @pytest.mark.parametrize(
     ("flags", "advice"),
     [
-        ("--heads skip:4,mask:1", "with --heads skip:2,mask:1,skip:2."),
-        ("--heads mask:1,skip:4 --normalize raw", "unit --heads skip:2,mask:1,skip:2."),
+        ("--heads skip:2,mask:1", "with --heads skip:1,mask:1,skip:1."),
+        ("--heads mask:1,skip:2 --normalize raw", "unit --heads skip:1,mask:1,skip:1."),
     ],
 )
 def test_the_channel_that_holds_the_document_is_named(tmp_path, flags, advice):
-    """The model's five classes are bands of brightness, of which the paper is the third."""
+    """The model's three classes are bands of brightness, of which the paper's is the second."""
     rows, random = [], np.random.default_rng(0)
     for index in range(12):
         (left, top), (right, bottom) = random.integers(2, 10, 2), random.integers(20, 30, 2)
@@ -64,7 +73,7 @@ def test_the_channel_that_holds_the_document_is_named(tmp_path, flags, advice):
         corners = left, top, left, bottom, right, bottom, right, top
         rows.append(f"{index}-photo.png,{','.join(map(str, corners))},1\n")
     (tmp_path / "labels.csv").write_text(HEADER + "".join(rows))
-    levels = np.array([-0.2, 0.1, 0.5, 0.8, 1.1])
+    levels = np.array([0.1, 0.5, 0.9])
     weight = 200 * levels[:, None, None, None] * np.full((3, 1, 1), 1 / 3)
     layer = {"weight": weight, "bias": -100 * levels**2}
     source = parse("y = Conv(image, weight, bias)", shape=(1, 3, 32, 32), **layer)
