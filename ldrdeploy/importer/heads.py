@@ -33,7 +33,7 @@ def recognise(parts: Sequence[Part]) -> list[Head]:
     leader = _corner_part(parts)
     corners = leader.vectors[:, :8]
     pieces = {part: part.vectors[:, 8:] if part is leader else part.vectors for part in vectors}
-    borders = {part: _border_width(corners, values) for part, values in pieces.items()}
+    borders = {part: _border_width(corners, values, units) for part, values in pieces.items()}
     if not any(borders.values()):
         borders |= _borders_by_width(parts, leader, pieces)
 
@@ -171,14 +171,14 @@ def _has_corners_inside(values: Array) -> bool:
     return False
 
 
-def _border_width(corners: Array, values: Array) -> int:
+def _border_width(corners: Array, values: Array, units: str) -> int:
     """How many of the first values are points on the document's outline, if that is clear."""
     whole = values.shape[1] // _BORDER_STEP * _BORDER_STEP
     if not whole or not is_page(corners):
         return 0
     near = on_outline(corners, values[:, :whole]).reshape(-1, 4).sum(axis=1) >= 3
     width = int(np.argmin([*near, False])) * _BORDER_STEP
-    trails_off = width < whole and are_coordinates(values[:, width : width + _BORDER_STEP])
+    trails_off = width < whole and are_coordinates(values[:, width : width + _BORDER_STEP], units)
     return 0 if trails_off else width
 
 
@@ -193,7 +193,7 @@ def _borders_by_width(
     like_points = [
         part
         for part, width in widths.items()
-        if width >= _BORDER_STEP and are_coordinates(pieces[part][:, :_BORDER_STEP])
+        if width >= _BORDER_STEP and are_coordinates(pieces[part][:, :_BORDER_STEP], part.units)
     ]
     doubtful = [
         part

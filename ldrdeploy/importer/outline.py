@@ -6,10 +6,17 @@ from ldrdeploy.importer.views import Array
 
 _OUTLINE_TOLERANCE = 0.08
 _MIN_THICKNESS = 0.15
+_TOP_LEFT = 0.15
 
 
-def are_coordinates(values: Array) -> bool:
-    """Whether most probes gave only values in or near the image, as trained logits do not."""
+def are_coordinates(values: Array, units: str) -> bool:
+    """Whether most probes gave only values in or near the image, as trained logits do not.
+
+    `values` are fractions, converted from `units`. Logits that were taken for pixels do lie in the
+    image, but all at its top left.
+    """
+    if units == "pixels" and values.mean() < _TOP_LEFT:
+        return False
     return bool(np.mean(_near_image(values)) > 0.5)
 
 

@@ -198,19 +198,25 @@ def in_units(source, names, factors, term):
     ("units", "factors", "term"),
     [("fraction", 1.0, 0.0), ("pixels", [48.0, 32], 0.0), ("symmetric", 2.0, -1.0)],
 )
-def test_corners_become_fractions_at_no_cost(imported, units, factors, term, stated):
+@pytest.mark.parametrize("classes", [2, 11])
+def test_corners_become_fractions_at_no_cost(imported, units, factors, term, stated, classes):
     def plain():
-        return tiny((48, 32), points=40)
+        return tiny((48, 32), points=40, classes=[classes])
 
     source = in_units(plain(), {"corners": 8, "borders": 72}, factors, term)
     order = {"corner_order": ("bl", "tl", "tr", "br")}
     model = imported(source, corner_units=units if stated else None, **order)
     expected, rgb = imported(plain(), **order).graph, pixels(32, 48)
     assert model.options.corner_units == units
-    assert model.summary.heads == ["corners:8", "borders:72", "class:2"]
+    assert model.summary.heads == ["corners:8", "borders:72", f"class:{classes}"]
     assert kinds(model.graph) == kinds(expected)
     found, wanted = (reference.outputs(graph, rgb)["corners"] for graph in (model.graph, expected))
     np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+def test_many_classes_beside_corners_in_pixels_are_not_taken_for_points(imported):
+    source = in_units(tiny(points=4, classes=[16]), {"corners": 8}, 32.0, 0.0)
+    assert imported(source).summary.heads == ["corners:8", "class:16"]
 
 
 def test_stated_units_are_obeyed_and_doubted(imported):
