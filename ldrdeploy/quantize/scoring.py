@@ -150,8 +150,8 @@ class Scorer:
                 continue
             drops.append(self._score(truth, exact) - self._score(truth, answer))
             missed.append(exact.present - answer.present)
+            wrong_class.append(exact.present and answer.classes != exact.classes)
             both = exact.present and answer.present
-            wrong_class.append(both and answer.classes != exact.classes)
             wrong_order.append(both and not self._masks and _reordered(exact, answer))
         return Loss(drops, (missed, false_finds, wrong_class, wrong_order))
 
