@@ -1,7 +1,13 @@
 """A graph as standard ONNX: float, or with QuantizeLinear and DequantizeLinear pairs.
 
-Activations with a scale per channel are written as arithmetic around a plain QuantizeLinear.
-ONNX Runtime would fuse the pairs into integer operators that take one scale, and then fail.
+The quantized form is written so that ONNX Runtime's default optimisations keep it right:
+
+1. Activations with a scale per channel are arithmetic around a plain QuantizeLinear. ONNX Runtime
+   would fuse the pairs into integer operators that take one scale, and then fail.
+2. Weights are uint8 with a zero point of 128. On x86 without VNNI, ONNX Runtime adds pairs of
+   uint8 x int8 products in 16 bits, which saturate. Its uint8 x uint8 kernels are exact.
+3. Only integer convolutions read a DequantizeLinear. ONNX Runtime would round the weights of a
+   float convolution between such a pair to int8 by itself.
 """
 
 import math
@@ -193,13 +199,17 @@ class _Writer:
     def _integer_operands(
         self, source: Node, conv: ops.Conv, integer: ops.IntegerWeights
     ) -> list[str]:
-        real, form = tensor_name(source.name), source.quantization
+        stored, form = f"{source.name}/stored", source.quantization
         if form is None:
-            return [real, self._scaled(integer.weight, integer.step), self._floats(conv.bias)]
+            weight = self._scaled(integer.weight, integer.step)
+            return [tensor_name(source.name), weight, self._floats(conv.bias)]
         if not _uniform(form):
             # The scales of the input's channels are already inside the integer weights.
             form = Quantization(np.ones_like(form.scale), form.zero_point)
-            real = self._dequantize(f"{source.name}/stored", form)
+        if _uniform(form):
+            real = self._emit("DequantizeLinear", [stored, *self._scalars(form)])
+        else:
+            real = self._dequantize(stored, form)
         weight = self._scaled(integer.weight, integer.step / form.scale[0])
         return [real, weight, self._scaled(integer.bias, integer.step)]
 
@@ -232,8 +242,10 @@ class _Writer:
         return self._emit("Clip", [source, *bounds])
 
     def _scaled(self, integers: NDArray[np.integer], scale: NDArray[np.floating]) -> str:
-        zeros = self._constant(np.zeros(len(integers), integers.dtype))
-        operands = [self._constant(integers), self._floats(scale), zeros]
+        zeros = np.zeros(len(integers), integers.dtype)
+        if integers.dtype == np.int8:
+            integers, zeros = (part.view(np.uint8) ^ 0x80 for part in (integers, zeros))
+        operands = [self._constant(integers), self._floats(scale), self._constant(zeros)]
         return self._emit("DequantizeLinear", operands, axis=0)
 
     def _quantize(self, real: str, form: Quantization) -> str:
@@ -244,8 +256,6 @@ class _Writer:
         return self._emit("QuantizeLinear", [shifted, self._floats(1), self._constant(np.uint8(0))])
 
     def _dequantize(self, stored: str, form: Quantization) -> str:
-        if _uniform(form):
-            return self._emit("DequantizeLinear", [stored, *self._scalars(form)])
         shifted = self._emit("Cast", [stored], to=TensorProto.FLOAT)
         steps = self._emit("Sub", [shifted, self._channels(form.zero_point)])
         if (form.scale == 1).all():
