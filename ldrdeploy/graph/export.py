@@ -138,6 +138,12 @@ class _Writer:
                 return self._emit("Constant", [], value=numpy_helper.from_array(value))
             case ops.Conv():
                 return self._conv(node, op, inputs)
+            case ops.MatMul():
+                factors = [
+                    self._emit("Transpose", [name], perm=[0, 1, 3, 2]) if flip else name
+                    for name, flip in zip(inputs, op.transposed, strict=True)
+                ]
+                return self._emit("MatMul", factors)
             case ops.Pool():
                 kind = "MaxPool" if op.kind == "max" else "AveragePool"
                 return self._emit(
@@ -156,6 +162,8 @@ class _Writer:
                 return self._emit("DepthToSpace", inputs, blocksize=op.block, mode="DCR")
             case ops.Unary(kind="silu"):
                 return self._emit("Mul", [*inputs, self._emit("Sigmoid", inputs)])
+            case ops.Unary(kind="gelu"):
+                return self._gelu(inputs[0])
             case ops.Unary() | ops.Binary():
                 return self._emit(op.kind.title().replace("_", ""), inputs)
             case ops.Clip():
@@ -212,6 +220,12 @@ class _Writer:
             real = self._dequantize(stored, form)
         weight = self._scaled(integer.weight, integer.step / form.scale[0])
         return [real, weight, self._scaled(integer.bias, integer.step)]
+
+    def _gelu(self, source: str) -> str:
+        """In the spelling that runtimes recognise, since Gelu itself needs a later opset."""
+        erf = self._emit("Erf", [self._emit("Div", [source, self._floats(math.sqrt(2))])])
+        doubled = self._emit("Mul", [source, self._emit("Add", [erf, self._floats(1)])])
+        return self._emit("Mul", [doubled, self._floats(0.5)])
 
     def _resize(self, node: Node, resize: ops.Resize, source: str) -> str:
         return self._emit(

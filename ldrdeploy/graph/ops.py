@@ -15,7 +15,9 @@ Axis = Literal[0, 1, 2]
 Pads = tuple[int, int, int, int]
 """Top, left, bottom, right."""
 
-UnaryKind = Literal["abs", "sqrt", "exp", "log", "erf", "tanh", "sigmoid", "silu", "hard_swish"]
+UnaryKind = Literal[
+    "abs", "sqrt", "exp", "log", "erf", "tanh", "sigmoid", "silu", "hard_swish", "gelu"
+]
 BinaryKind = Literal["add", "sub", "mul", "div", "min", "max"]
 
 
@@ -76,6 +78,18 @@ class Conv:
     @property
     def depthwise(self) -> bool:
         return self.groups > 1 and self.weight.shape[:2] == (self.groups, 1)
+
+
+@dataclass(frozen=True)
+class MatMul:
+    """For each channel, the product of two matrices: output[c] = left[c] @ right[c].
+
+    `depth` is the length of the sums. An input that is `transposed` has its height and width
+    swapped first, and one with a single channel serves all. The product is always in float.
+    """
+
+    depth: int
+    transposed: tuple[bool, bool] = (False, False)
 
 
 @dataclass(frozen=True)
@@ -169,6 +183,7 @@ Op = (
     Input
     | Constant
     | Conv
+    | MatMul
     | Pool
     | Reduce
     | Resize

@@ -81,6 +81,8 @@ def compute(op: ops.Op, inputs: Sequence[Array], shape: Shape) -> Array:
         case ops.Conv():
             sums = convolve(_pad(inputs[0], op.pads), op.weight, op, shape)
             return sum(inputs[1:], sums + op.bias[:, None, None]).clip(op.low, op.high)
+        case ops.MatMul():
+            return np.matmul(*factors(op, inputs))
         case ops.Pool():
             return _pool(op, inputs[0], shape)
         case ops.Reduce():
@@ -125,6 +127,11 @@ def convolve(padded: Array, weight: Array, conv: ops.Conv, shape: Shape) -> Arra
         columns = window.reshape(conv.groups, weight.shape[1], -1)
         sums += product(np.ascontiguousarray(grouped[..., tap]), columns)
     return sums.reshape(shape)
+
+
+def factors(product: ops.MatMul, tensors: Sequence[Array]) -> list[Array]:
+    """A product's two inputs, each transposed if the product says so."""
+    return [x.mT if flip else x for x, flip in zip(tensors, product.transposed, strict=True)]
 
 
 def resample(resize: ops.Resize, tensor: Array, axis: int, length: int) -> Array:
@@ -180,16 +187,23 @@ def _pad(tensor: Array, pads: ops.Pads, **filling: Any) -> Array:
     )
 
 
+def _erf(x: Array) -> Array:
+    from scipy.special import erf  # It is slow to import, and few models need it.
+
+    return erf(x)
+
+
 _UNARY: dict[ops.UnaryKind, Callable[[Array], Array]] = {
     "abs": np.abs,
     "sqrt": np.sqrt,
     "exp": np.exp,
     "log": np.log,
-    "erf": np.vectorize(math.erf, otypes=[np.float32]),
+    "erf": _erf,
     "tanh": np.tanh,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "silu": lambda x: x / (1 + np.exp(-x)),
     "hard_swish": lambda x: x * (x + 3).clip(0, 6) * np.float32(1 / 6),
+    "gelu": lambda x: x * (_erf(x * math.sqrt(0.5)) + 1) * 0.5,
 }
 _BINARY: dict[ops.BinaryKind, Callable[..., Array]] = {
     "add": np.add,

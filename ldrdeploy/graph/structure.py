@@ -1,5 +1,6 @@
 """Nodes, and the immutable graph that they form."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy.graph.ops import Conv, Op
+from ldrdeploy.graph.ops import Conv, MatMul, Op
 
 
 class Shape(NamedTuple):
@@ -47,7 +48,9 @@ class Node:
 
     @property
     def multiply_adds(self) -> int:
-        """Those of a convolution; other operators count as 0."""
+        """Those of a convolution or a matrix product; other operators count as 0."""
+        if isinstance(self.op, MatMul):
+            return self.op.depth * math.prod(self.shape)
         weights = self.op.weight.size if isinstance(self.op, Conv) else 0
         return weights * self.shape.height * self.shape.width
 

@@ -6,6 +6,8 @@
 A pixel's four channels are the word that a dot-product instruction consumes. Narrowing four
 pixels' sums to bytes leaves them in exactly this order, so results are stored without a shuffle.
 Float tensors one pixel wide have cells of one pixel, which makes a vector a plain array.
+
+What matrix products read and write is the exception: it lies as tensor[channel][y][x].
 """
 
 from dataclasses import dataclass
@@ -14,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy.graph import Node, Shape
+from ldrdeploy.graph import Node, Shape, ops
 from ldrdeploy.kernels.tir import Index, Pointer
 
 CELL = 4
@@ -32,16 +34,23 @@ def padded(array: NDArray[Any], axis: int, multiple: int) -> NDArray[Any]:
 
 
 @dataclass(frozen=True)
+class RowMajor(ops.Clip):
+    """An unchanged float copy of a tensor, laid out for a matrix product."""
+
+
+@dataclass(frozen=True)
 class Layout:
     shape: Shape
     item_bytes: int
     depth: int
     """The channels that there is room for at each pixel, with those of tensors that share it."""
+    row_major: bool = False
 
     @staticmethod
     def of(node: Node) -> "Layout":
         item_bytes, granule = (1, 2 * CELL) if node.quantization else (4, CELL)
-        return Layout(node.shape, item_bytes, round_up(node.shape.channels, granule))
+        row_major = isinstance(node.op, RowMajor | ops.MatMul)
+        return Layout(node.shape, item_bytes, round_up(node.shape.channels, granule), row_major)
 
     @property
     def cell_pixels(self) -> int:
@@ -49,18 +58,26 @@ class Layout:
 
     @property
     def row_bytes(self) -> int:
+        if self.row_major:
+            return self.shape.width * self.item_bytes
         return round_up(self.shape.width, self.cell_pixels) * self.depth * self.item_bytes
 
     @property
     def bytes(self) -> int:
         """Depthwise kernels write rows in pairs, so there is room for an even number."""
+        if self.row_major:
+            return self.row_bytes * self.shape.height * self.depth
         return self.row_bytes * round_up(self.shape.height, 2)
 
     def column(self, x: Index) -> Index:
+        if self.row_major:
+            return x * self.item_bytes
         pixels = self.cell_pixels
         return (x // pixels * pixels * self.depth + x % pixels * CELL) * self.item_bytes
 
     def channel(self, channel: Index) -> Index:
+        if self.row_major:
+            return channel * self.shape.height * self.row_bytes
         return (channel // CELL * CELL * self.cell_pixels + channel % CELL) * self.item_bytes
 
 

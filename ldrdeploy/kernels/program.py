@@ -5,10 +5,18 @@ from typing import Any
 
 from ldrdeploy.graph import Graph
 from ldrdeploy.kernels.floats.evaluator import write_float_step
+from ldrdeploy.kernels.floats.products import write_product
 from ldrdeploy.kernels.integer.chain import write_integer_step
 from ldrdeploy.kernels.isa import Architecture, InstructionSet
 from ldrdeploy.kernels.kernel import Kernel
-from ldrdeploy.kernels.plan import plan_arena, plan_steps, spell_out_softmax
+from ldrdeploy.kernels.plan import (
+    Product,
+    merge_pixel_moves,
+    plan_arena,
+    plan_products,
+    plan_steps,
+    spell_out_softmax,
+)
 from ldrdeploy.kernels.tables import Tables
 
 
@@ -16,7 +24,7 @@ class Program:
     """`tables` and `scratch_bytes` are complete once all `functions` have been taken."""
 
     def __init__(self, graph: Graph, architecture: Architecture) -> None:
-        self.graph = spell_out_softmax(graph.without_unused())
+        self.graph = spell_out_softmax(merge_pixel_moves(plan_products(graph.without_unused())))
         self.architecture = architecture
         steps = plan_steps(self.graph)
         self.arena = plan_arena(self.graph, steps)
@@ -31,6 +39,8 @@ class Program:
             kernel = Kernel(self.graph, places, tables, self.architecture, isa)
             if any(self.graph.is_integer(node) for node in step.nodes):
                 write_integer_step(kernel, step)
+            elif isinstance(step.result.op, Product):
+                write_product(kernel, step.result, step.result.op)
             else:
                 write_float_step(kernel, step)
             self.scratch_bytes = max(self.scratch_bytes, kernel.scratch_bytes)

@@ -59,6 +59,8 @@ def _pull_back(
         case ops.Conv():
             gradient = unclipped(op, output, gradient)
             return [_conv(op, source, gradient), gradient][: len(inputs)]
+        case ops.MatMul():
+            return _product(op, inputs, gradient)
         case ops.Clip():
             return [unclipped(op, output, gradient)]
         case ops.Pool():
@@ -93,6 +95,15 @@ def _conv(conv: ops.Conv, source: Tensor, gradient: Tensor) -> Tensor:
     for window in reference.windows(padded, conv.kernel, conv.strides, conv.dilations, shape):
         window += next(taps)
     return inner
+
+
+def _product(product: ops.MatMul, inputs: Sequence[Tensor], gradient: Tensor) -> list[Tensor]:
+    left, right = reference.factors(product, inputs)
+    parts = reference.factors(product, [gradient @ right.mT, left.mT @ gradient])
+    return [
+        part.sum(0, keepdims=True) if len(tensor) == 1 else part
+        for part, tensor in zip(parts, inputs, strict=True)
+    ]
 
 
 def _pool(pool: ops.Pool, source: Tensor, output: Tensor, gradient: Tensor) -> Tensor:

@@ -64,7 +64,38 @@ def _squeeze_excite(s, x):
     )
 
 
-_UNARY = "abs exp erf tanh sigmoid silu hard_swish".split()  # noqa: SIM905
+def _product(left, right):
+    def build(s, x):
+        other = s.add(
+            ops.Reshape(), s.conv(x, 8), shape=(8, 12, 16) if left != right else (8, 16, 12)
+        )
+        side, depth = (16, 12) if left else (12, 16)
+        return s.add(ops.MatMul(depth, (left, right)), x, other, shape=(8, side, side))
+
+    return build
+
+
+def _tempered(s, x):
+    """The scores are as wide as there are heads, so a scale on the wrong axis would still fit."""
+    other = s.add(ops.Slice((0, 0, 0)), x, shape=(8, 8, 16))
+    scores = s.add(ops.MatMul(16, (False, True)), x, other, shape=(8, 12, 8))
+    return s.add(ops.Softmax(2), s.add(ops.Binary("mul"), scores, s.constant(8, 1, 1)))
+
+
+def _attention(s, x):
+    """Two heads, between a layer normalisation and a residual."""
+    mean = ops.Reduce("mean", (0,))
+    centred = s.add(ops.Binary("sub"), x, s.add(mean, x, shape=(1, 12, 16)))
+    variance = s.add(mean, s.add(ops.Binary("mul"), centred, centred), shape=(1, 12, 16))
+    spread = s.add(ops.Unary("sqrt"), s.add(ops.Binary("add"), variance, s.constant(1, 1, 1)))
+    normal = s.add(ops.Binary("div"), centred, spread)
+    q, k, v = (s.add(ops.Reshape(), s.conv(normal, 8), shape=(2, 4, 192)) for _ in range(3))
+    scores = s.add(ops.MatMul(4, (True, False)), q, k, shape=(2, 192, 192))
+    mixed = s.add(ops.MatMul(192, (False, True)), v, s.add(ops.Softmax(2), scores))
+    return s.conv(s.add(ops.Reshape(), mixed, shape=x.shape), 8, (1, 1), x)
+
+
+_UNARY = "abs exp erf tanh sigmoid silu hard_swish gelu".split()  # noqa: SIM905
 OPERATORS = {
     "conv": lambda s, x: s.conv(x, 5, (3, 2), strides=(2, 1), pads=(1, 0, 2, 1), low=0, high=6),
     "dilated depthwise": lambda s, x: s.conv(
@@ -100,6 +131,12 @@ OPERATORS = {
     ),
     "constant map": lambda s, x: s.add(ops.Binary("mul"), x, s.constant(1, 12, 16)),
     "squeeze-excite": _squeeze_excite,
+    **{f"product {a} {b}": _product(a, b) for a in (False, True) for b in (False, True)},
+    "product with a shared constant": lambda s, x: s.add(
+        ops.MatMul(12), s.constant(1, 5, 12), x, shape=(8, 5, 16)
+    ),
+    "attention": _attention,
+    "product with a temperature for each head": _tempered,
     "clip": _simple(ops.Clip(-0.5, 1.25)),
     **{f"softmax {axis}": _simple(ops.Softmax(axis)) for axis in range(3)},
     "concat": lambda s, x: s.add(

@@ -195,7 +195,85 @@ def transposition(sketch):
     return sketch.add(ops.Transpose(order), [source], [source.shape[axis] for axis in order])
 
 
+def pixel_move(sketch):
+    """A map cut into 2x2 patches, as MobileViT does it."""
+    channels, rows, columns = sketch.between(1, 20), sketch.between(1, 4), sketch.between(1, 5)
+    tensor = _any_tensor(sketch, channels=channels, height=2 * rows, width=2 * columns)
+    for shape in ((channels * rows, 2, 2 * columns), (channels, rows * columns, 4)):
+        tensor = sketch.add(ops.Reshape(), [tensor], shape)
+        tensor = sketch.add(ops.Transpose((0, 2, 1)), [tensor], (shape[0], shape[2], shape[1]))
+    return tensor
+
+
+def _matrices(sketch, count, rows, columns):
+    """A stack of matrices from any kind of source, and whether it is stored transposed."""
+    transposed = sketch.pick(True, False)
+    shape = (count, columns, rows) if transposed else (count, rows, columns)
+    match sketch.pick("constant", "tensor", "layer", "depthwise", "moved", "sliced"):
+        case "constant":
+            return sketch.constant(shape), transposed
+        case "tensor":
+            return sketch.tensor(*shape, quantized=sketch.pick(True, False)), transposed
+        case "moved":
+            source = sketch.tensor(shape[2], shape[0], shape[1])
+            return sketch.add(ops.Transpose((1, 2, 0)), [source], shape), transposed
+        case "sliced":
+            source = sketch.tensor(2 * count, shape[1] + 1, shape[2], quantized=False)
+            return sketch.add(ops.Slice((1, 1, 0), (2, 1, 1)), [source], shape), transposed
+        case kind:
+            height = sketch.pick(*(n for n in (1, 2, 3, 7) if shape[2] % n == 0))
+            channels = count * shape[1]
+            groups = channels if kind == "depthwise" else 1
+            source = sketch.tensor(max(groups, 5 * (groups == 1)), height, shape[2] // height)
+            layer = sketch.conv(source, channels, groups=groups, quantized=False)
+            return sketch.add(ops.Reshape(), [layer], shape), transposed
+
+
+def _multiplied(sketch, left, right, swapped=False):
+    """Each side is (node, transposed). If `swapped`, the result is transposed."""
+    sides = [(node, flip != swapped) for node, flip in (left, right)][:: -1 if swapped else 1]
+    (first, second), flips = zip(*sides, strict=True)
+    rows, depth = first.shape[1:][:: -1 if flips[0] else 1]
+    shape = (max(first.shape[0], second.shape[0]), rows, second.shape[1 if flips[1] else 2])
+    return sketch.add(ops.MatMul(depth, flips), [first, second], shape)
+
+
+def _rearranged(sketch, result):
+    count, rows, columns = result.shape
+    op, shape = sketch.pick(
+        (ops.Clip(), result.shape),
+        (ops.Reshape(), (count * rows, 1, columns)),
+        (ops.Transpose((2, 0, 1)), (columns, count, rows)),
+    )
+    return sketch.add(op, [result], shape)
+
+
+def product(sketch):
+    count = sketch.pick(1, 2, 3, 17)
+    rows, depth, columns = (sketch.pick(1, sketch.between(2, 21), 21) for _ in range(3))
+    left = _matrices(sketch, sketch.pick(1, count), rows, depth)
+    result = _multiplied(sketch, left, _matrices(sketch, count, depth, columns))
+    return _rearranged(sketch, result)
+
+
+def attention(sketch):
+    heads, depth, width = sketch.between(1, 4), sketch.between(1, 9), sketch.between(1, 11)
+    queries, keys = sketch.pick(1, 5, 16, 21, 49), sketch.pick(1, 6, 21)
+    factors = _matrices(sketch, heads, queries, depth), _matrices(sketch, heads, depth, keys)
+    swapped = sketch.pick(True, False)
+    scores = _multiplied(sketch, *factors, swapped)
+    if sketch.pick(True, False):
+        shape = [sketch.pick(1, size, size) for size in scores.shape]
+        bias = sketch.pick(sketch.constant(shape), sketch.tensor(*shape))
+        terms = sketch.pick([scores, bias], [bias, scores])
+        scores = sketch.add(ops.Binary("add"), terms, scores.shape)
+    weights = sketch.add(ops.Softmax(1 if swapped else 2), [scores]), swapped
+    values = _matrices(sketch, heads, keys, width)
+    return _rearranged(sketch, _multiplied(sketch, weights, values, sketch.pick(True, False)))
+
+
+PRODUCTS = (product, product, attention, attention)
 FLOAT = (
     *(float_conv, pool, reduction, softmax, resize, depth_to_space, arithmetic, concatenation),
-    *(crop, pad, transposition),
+    *(crop, pad, transposition, pixel_move),
 )

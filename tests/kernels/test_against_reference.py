@@ -42,6 +42,15 @@ def test_other_operators_give_the_same_values(name, seed, tmp_path):
     compare(sketch, name, tmp_path, threads=(1, 2))
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("name", ["sse4", "avx2", "avx512vnni", "neon", "armv7"])
+def test_products_and_attention_give_the_same_values(name, seed, tmp_path):
+    sketch = Sketch([seed, NAMES.index(name), 2])
+    for case in cases.PRODUCTS:
+        sketch.check(case.__name__, case(sketch))
+    compare(sketch, name, tmp_path, threads=(1, 3))
+
+
 @pytest.fixture(scope="module")
 def maths():
     sketch = Sketch(0)
@@ -54,6 +63,10 @@ def maths():
     sketch.check("div", sketch.add(ops.Binary("div"), [source, positive]))
     conv = sketch.conv(sketch.tensor(22, 5, 7), 9, (3, 3), integer=False, quantized=False)
     sketch.check("mean", sketch.add(ops.Reduce("mean", (1, 2)), [conv], (9, 1, 1)))
+    tokens = sketch.tensor(2, 3, 19)
+    scores = sketch.add(ops.MatMul(3, (True, False)), [tokens, tokens], (2, 19, 19))
+    weights = sketch.add(ops.Softmax(1), [scores])
+    sketch.check("attention", sketch.add(ops.MatMul(19), [tokens, weights]))
     return sketch, sketch.graph(), sketch.frame()
 
 

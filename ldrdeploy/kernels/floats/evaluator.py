@@ -11,7 +11,7 @@ from ldrdeploy.graph import Node, ops
 from ldrdeploy.kernels.floats import maths, movement, storage, windows
 from ldrdeploy.kernels.floats.points import Point, Points, cells
 from ldrdeploy.kernels.kernel import Kernel
-from ldrdeploy.kernels.layout import CELL, Layout, round_up
+from ldrdeploy.kernels.layout import CELL, Layout, Tensor, round_up
 from ldrdeploy.kernels.plan import Step, kinds
 from ldrdeploy.kernels.tir import Index, Value, gather, shuffle
 
@@ -32,7 +32,10 @@ class Evaluator:
             stored = self._compute(node, points)
         else:
             stored = storage.quantize(kernel, node, self.read(node.name, points), points)
-        tensor.at(corner.y, corner.x, corner.channel).store(stored)
+        if tensor.layout.row_major:
+            _store_by_channel(tensor, corner, stored)
+        else:
+            tensor.at(corner.y, corner.x, corner.channel).store(stored)
 
     def read(self, name: str, points: Points) -> Value:
         if name in self.given:
@@ -95,6 +98,16 @@ class Evaluator:
         table = self.kernel.table(node, lambda: value.transpose(1, 2, 0))
         addresses = [table + ((y * width + x) * channels + channel) * 4 for channel, y, x in points]
         return gather(addresses, "float32")
+
+
+def _store_by_channel(tensor: Tensor, corner: Point, stored: Value) -> None:
+    """Write cells into a row-major tensor, which has no room beyond the end of a row."""
+    pixels = tensor.layout.cell_pixels
+    count = min(pixels, tensor.layout.shape.width - int(corner.x.bounds[1]))
+    for channel in range(stored.lanes // pixels):
+        first = channel // CELL * CELL * pixels + channel % CELL
+        run = shuffle([stored], range(first, first + count * CELL, CELL))
+        tensor.at(corner.y, corner.x, corner.channel + channel).store(run)
 
 
 def write_float_step(kernel: Kernel, step: Step) -> None:

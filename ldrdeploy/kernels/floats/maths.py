@@ -70,6 +70,7 @@ UNARY: dict[ops.UnaryKind, Callable[[Value], Value]] = {
     "sigmoid": lambda x: x.like(1.0) / (_exp(_neg(x)) + 1.0),
     "silu": lambda x: x / (_exp(_neg(x)) + 1.0),
     "hard_swish": lambda x: x * (x + 3.0).clip(0.0, 6.0) * (1 / 6),
+    "gelu": lambda x: x * (_erf(x * math.sqrt(0.5)) + 1.0) * 0.5,
 }
 BINARY: dict[ops.BinaryKind, Callable[[Value, Value], Value]] = {
     "add": Value.__add__,

@@ -8,6 +8,7 @@ import numpy as np
 from ldrdeploy.graph import Node, Shape, ops, sampling
 from ldrdeploy.kernels.floats.points import Point, Points, Read, masked, where_within
 from ldrdeploy.kernels.kernel import Kernel
+from ldrdeploy.kernels.plan.rearranging import MovePixels
 from ldrdeploy.kernels.tir import Index, Value, gather
 
 
@@ -17,6 +18,8 @@ def moved(kernel: Kernel, node: Node, points: Points, read: Read) -> Value:
             return _concatenated(kernel, node, axis, points, read)
         case ops.Resize():
             return _resized(kernel, node, node.op, 1, points, read)
+        case MovePixels():
+            return read(node.inputs[0], [_looked_up(kernel, node, node.op, at) for at in points])
     source = kernel.graph[node.inputs[0]]
     origins = [_origin(node, source.shape, point) for point in points]
     if not isinstance(node.op, ops.Pad):
@@ -37,6 +40,9 @@ def _origin(node: Node, source: Shape, point: Point) -> Point:
         case ops.DepthToSpace(block):
             phase = y % block * block + x % block
             return Point(phase * node.shape.channels + channel, y // block, x // block)
+        case ops.Reshape() if node.shape.channels == source.channels:
+            pixel = y * node.shape.width + x
+            return Point(channel, pixel // source.width, pixel % source.width)
         case ops.Reshape():
             flat = (channel * node.shape.height + y) * node.shape.width + x
             rows = flat // source.width
@@ -46,6 +52,11 @@ def _origin(node: Node, source: Shape, point: Point) -> Point:
         case ops.Pad((top, left, _, _)):
             return Point(channel, y - top, x - left)
     raise ValueError(f"{node.op} does more than move values")
+
+
+def _looked_up(kernel: Kernel, node: Node, op: MovePixels, point: Point) -> Point:
+    entry = kernel.table(node, lambda: op.origins) + (point.y * node.shape.width + point.x) * 8
+    return Point(point.channel, Index.of(entry.load("int32")), Index.of((entry + 4).load("int32")))
 
 
 def _mirror(index: Index, size: int) -> Index:

@@ -104,9 +104,13 @@ def reduced(kernel: Kernel, node: Node, op: ops.Reduce, points: Points, read: Re
             parts.append(along(axes[1:], [point.moved(axis, Index(index)) for point in points]))
         return reduce(combine, parts)
 
-    total = along(sorted(op.axes, key=(1, 2, 0).index), points)
+    # A result with fewer than four channels repeats its points, and each is computed only once.
+    distinct = list(dict.fromkeys(points))
+    distinct += distinct[-1:] * (min(len(points), round_up(len(distinct), CELL)) - len(distinct))
+    total = along(sorted(op.axes, key=(1, 2, 0).index), distinct)
     count = math.prod(source.shape[axis] for axis in op.axes)
-    return total / float(count) if op.kind == "mean" else total
+    total = total / float(count) if op.kind == "mean" else total
+    return shuffle([total], [distinct.index(point) for point in points])
 
 
 def _window(op: ops.Conv | ops.Pool, points: Points, row: Index, column: Index) -> list[Point]:

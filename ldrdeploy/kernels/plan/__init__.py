@@ -1,7 +1,19 @@
 """Which nodes run together, and where their results lie. The plan is the same for every CPU."""
 
 from ldrdeploy.kernels.plan.arena import Arena, Place, plan_arena
+from ldrdeploy.kernels.plan.products import Product, plan_products
+from ldrdeploy.kernels.plan.rearranging import merge_pixel_moves
 from ldrdeploy.kernels.plan.softmax import spell_out_softmax
 from ldrdeploy.kernels.plan.steps import Step, plan_steps
 
-__all__ = ["Arena", "Place", "Step", "plan_arena", "plan_steps", "spell_out_softmax"]
+__all__ = [
+    "Arena",
+    "Place",
+    "Product",
+    "Step",
+    "merge_pixel_moves",
+    "plan_arena",
+    "plan_products",
+    "plan_steps",
+    "spell_out_softmax",
+]

@@ -67,11 +67,14 @@ def _fuses(graph: Graph, node: Node, group: list[Node]) -> bool:
             return len(integers) == 1 and kinds.is_pointwise(reader)
         return kinds.is_depthwise(graph, reader)
 
+    if isinstance(node.op, ops.MatMul):
+        return False
     if kinds.is_elementwise(node) and isinstance(reader.op, ops.Reduce):
         return True
     path = _path(graph, node, group[-1])
     if graph.is_integer(node):
-        if integers:
+        # Depthwise kernels write rows in pairs, for which a row-major tensor has no room.
+        if integers or (kinds.is_depthwise(graph, node) and Layout.of(group[-1]).row_major):
             return False
         pools = kinds.is_global_mean(path[-1]) and not path[-1].quantization
         if pools and not kinds.is_depthwise(graph, node):

@@ -20,6 +20,8 @@ def compute(op: ops.Op, inputs: Sequence[Value], shape: Shape, dtype: Float) -> 
     """Any operator but a convolution, on inputs of `dtype`."""
     x = inputs[0]
     match op:
+        case ops.MatMul(transposed=(left, right)):
+            return mb.matmul(x=x, y=inputs[1], transpose_x=left, transpose_y=right)
         case ops.Pool(kind="max"):
             return mb.max_pool(x=x, kernel_sizes=op.kernel, **_window(op))
         case ops.Pool():

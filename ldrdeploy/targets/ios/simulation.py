@@ -17,7 +17,7 @@ from ldrdeploy.targets.ios.coreml import types
 _SAME_ARGUMENTS = {
     **{kind: kind.title() for kind in ("abs", "add", "erf", "exp", "identity", "log", "mul")},
     **{kind: kind.title() for kind in ("relu", "sigmoid", "sqrt", "sub", "tanh")},
-    **{"matmul": "MatMul", "maximum": "Max", "minimum": "Min", "real_div": "Div"},
+    **{"maximum": "Max", "minimum": "Min", "real_div": "Div"},
 }
 _CLIPS = ("relu", "relu6", "clip")
 
@@ -57,10 +57,21 @@ class _Translator:
             case _ if kind in _SAME_ARGUMENTS:
                 operands = [op.inputs[name] for name in "xy" if name in op.inputs]
                 return self._emit(_SAME_ARGUMENTS[kind], *operands)
+            case "matmul":
+                factors = ((op.x, op.transpose_x.val), (op.y, op.transpose_y.val))
+                return self._emit("MatMul", *(self._swapped(*factor) for factor in factors))
+            case "gelu":
+                erf = self._emit("Erf", self._emit("Div", op.x, 2**0.5))
+                return self._emit("Mul", self._emit("Mul", op.x, self._emit("Add", erf, 1.0)), 0.5)
             case "cast":
                 return self._emit("Identity", op.x)
-            case "quantize" | "dequantize":
-                return self._emit(f"{kind.title()}Linear", op.input, op.scale, op.zero_point)
+            case "quantize":
+                return self._emit("QuantizeLinear", op.input, op.scale, op.zero_point)
+            case "dequantize":
+                # After a DequantizeLinear, ONNX Runtime would round a convolution's weights anew.
+                levels = self._emit("Cast", op.input, to=TensorProto.FLOAT)
+                steps = self._emit("Sub", levels, float(op.zero_point.val))
+                return self._emit("Mul", steps, op.scale)
             case "conv":
                 shape = {"dilations": op.dilations.val, "group": op.groups.val, **_window(op)}
                 return self._emit("Conv", op.x, op.weight, op.bias, **shape)
@@ -104,6 +115,9 @@ class _Translator:
             case "reshape":
                 return self._emit("Reshape", op.x, op.shape)
         raise ModelError(f"The Core ML program holds `{kind}`, which ldrdeploy never writes.")
+
+    def _swapped(self, matrices: Any, swap: bool) -> Any:
+        return self._emit("Transpose", matrices, perm=[0, 1, 3, 2]) if swap else matrices
 
     def _resize(self, op: Any, mode: str, coordinates: str) -> str:
         sampling = {"coordinate_transformation_mode": coordinates, "nearest_mode": "floor"}

@@ -61,7 +61,23 @@ def _lower_node(graph: Graph, node: Node, stored: list[Value]) -> Value:
         op = replace(op, weight=op.weight * scales)
         real[0] = levels.less(stored[0], forms[0].zero_point)
     result = operators.compute(op, real, node.shape)
+    if isinstance(op, ops.MatMul) and _is_scaled_by_channel(graph, node):
+        # The plugin would fuse the scales into the product, where it takes the last axis for the
+        # channels. A pooling over single values changes nothing, and keeps the two apart.
+        result = operators.compute(ops.Pool("mean", (1, 1), (1, 1)), [result], node.shape)
     return levels.quantize(result, node.quantization) if node.quantization else result
+
+
+def _is_scaled_by_channel(graph: Graph, node: Node) -> bool:
+    """Whether a quantization, or a constant for each channel, follows in element-wise steps."""
+    if node.quantization:
+        return True
+    reader = graph.only_reader(node.name)
+    if reader is None or not isinstance(reader.op, ops.Unary | ops.Binary | ops.Clip):
+        return False
+    constants = [graph[name] for name in reader.inputs if isinstance(graph[name].op, ops.Constant)]
+    by_channel = any(one.shape.channels > 1 and one.shape[1:] == (1, 1) for one in constants)
+    return by_channel or _is_scaled_by_channel(graph, reader)
 
 
 def _shares(graph: Graph, concat: Node, axis: int) -> list[Quantization]:

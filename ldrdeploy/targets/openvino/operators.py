@@ -24,6 +24,7 @@ _UNARY = {
     "sigmoid": opset.sigmoid,
     "silu": opset.swish,
     "hard_swish": opset.hswish,
+    "gelu": lambda value: opset.gelu(value, "erf"),
 }
 _BINARY = {
     "add": opset.add,
@@ -42,6 +43,8 @@ def compute(op: ops.Op, inputs: Sequence[Value], shape: Shape) -> Value:
             for addend in (per_channel(op.bias), *inputs[1:]):
                 result = opset.add(result, addend)
             return clip(result, op.low, op.high)
+        case ops.MatMul():
+            return opset.matmul(*inputs, *op.transposed)
         case ops.Pool(kind="max"):
             window = op.strides, op.pads[:2], op.pads[2:], op.kernel
             return openvino.opset1.max_pool(inputs[0], *window)
