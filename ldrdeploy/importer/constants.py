@@ -1,11 +1,18 @@
 """Working out what does not depend on the pixels: shape arithmetic, branches and cast weights."""
 
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 import onnx
 
 from ldrdeploy.errors import ModelError
 from ldrdeploy.importer.limits import MAX_MODEL_BYTES
 from ldrdeploy.importer.reading import first_line
 
+_STDERR = 2
 _NEED_FOLDING = ("Shape", "Size", "CastLike", "If")
 
 
@@ -21,15 +28,33 @@ def fold_constants(model: onnx.ModelProto) -> onnx.ModelProto:
         _spell_out_casts(inferred.graph)
         for output in inferred.graph.output:
             output.type.tensor_type.shape.SetInParent()  # onnxsim insists on the field.
-        return onnxsim.simplify(
-            inferred,
-            # Only its optimizer takes the live branch of an If. It also renames and fuses layers.
-            perform_optimization=any(node.op_type == "If" for node in model.graph.node),
-            inline_functions=True,
-            tensor_size_threshold=f"{MAX_MODEL_BYTES >> 20}MB",
-        )[0]
+        # Only its optimizer takes the live branch of an If. It also renames and fuses layers.
+        branches = any(node.op_type == "If" for node in model.graph.node)
+        with _silenced():
+            return onnxsim.simplify(
+                inferred,
+                perform_optimization=branches,
+                inline_functions=True,
+                tensor_size_threshold=f"{MAX_MODEL_BYTES >> 20}MB",
+            )[0]
     except Exception as error:  # onnxsim raises the types of several native libraries.
         raise ModelError(f"it is not a valid ONNX model: {first_line(error)}") from error
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """onnxsim's native code prints a traceback for each constant that it cannot work out.
+
+    Translation later names such a node, if the outputs need it.
+    """
+    original = os.dup(_STDERR)
+    try:
+        with Path(os.devnull).open("wb") as nowhere, warnings.catch_warnings(action="ignore"):
+            os.dup2(nowhere.fileno(), _STDERR)
+            yield
+    finally:
+        os.dup2(original, _STDERR)
+        os.close(original)
 
 
 def _computes_constants(model: onnx.ModelProto) -> bool:

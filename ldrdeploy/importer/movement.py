@@ -1,6 +1,7 @@
 """The cheapest operators that put a node's values where a table of positions says."""
 
 import math
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -25,6 +26,7 @@ def move(draft: Draft, node: Node, table: Indices) -> Node | None:
         _axis_by_axis(draft, node, table)
         or _depth_to_space(draft, node, table)
         or _by_digits(draft, node, table)
+        or _from_some_channels(draft, node, table)
     )
 
 
@@ -81,11 +83,14 @@ def _pick_positions(draft: Draft, node: Node, rows: Indices, columns: Indices) -
             return draft.add(resize, [node], shape)
     uneven = columns if row_step else rows
     runs = np.split(uneven, np.flatnonzero(np.diff(uneven) != 1) + 1)
-    if row_step:
-        return draft.add(
-            ops.Concat(2), [_pick_positions(draft, node, rows, r) for r in runs], shape
-        )
-    return draft.add(ops.Concat(1), [_pick_positions(draft, node, r, columns) for r in runs], shape)
+
+    @cache  # Tiling repeats the same runs many times.
+    def part(first: int, count: int) -> Node:
+        run = first + np.arange(count)
+        return _pick_positions(draft, node, *((rows, run) if row_step else (run, columns)))
+
+    parts = [part(int(run[0]), len(run)) for run in runs]
+    return draft.add(ops.Concat(2 if row_step else 1), parts, shape)
 
 
 def _transpose(draft: Draft, node: Node, order: tuple[int, int, int]) -> Node:
@@ -109,6 +114,18 @@ def _depth_to_space(draft: Draft, node: Node, table: Indices) -> Node | None:
     return draft.add(op, [select(draft, node, channels)], table.shape)
 
 
+def _from_some_channels(draft: Draft, node: Node, table: Indices) -> Node | None:
+    """Picking the channels first lets their layer shrink, as when one makes queries and keys."""
+    area = node.shape.height * node.shape.width
+    channels = np.unique(table // area)
+    if len(channels) == node.shape.channels or table.size != len(channels) * area:
+        return None
+    if not even_step(channels) and len(channels) * node.shape.channels > _MAX_SELECTION_WEIGHTS:
+        return None
+    renumbered = np.searchsorted(channels, table // area) * area + table % area
+    return move(draft, select(draft, node, channels), renumbered)
+
+
 def _by_digits(draft: Draft, node: Node, table: Indices) -> Node | None:
     """A transpose of any rank, as three-axis ones that each move one axis to the end."""
     digits, rest = [], table.ravel()
@@ -125,7 +142,9 @@ def _by_digits(draft: Draft, node: Node, table: Indices) -> Node | None:
         return None
     if not np.array_equal(positions(lengths).transpose(order).ravel(), table.ravel()):
         return None
-    for digit in wanted:
+    # Leading digits that are in order already come to the front as the others leave.
+    in_order = next((n for n in range(1, len(order)) if order[n] < order[n - 1]), len(order))
+    for digit in wanted[in_order:]:
         before = math.prod(length for _, length in current[: current.index(digit)])
         shape = (before, digit[1], table.size // before // digit[1])
         node = _transpose(draft, reshape(draft, node, shape), (0, 2, 1))

@@ -71,7 +71,8 @@ def read_tensor(tensor: onnx.TensorProto) -> NDArray[Any]:
         values = numpy_helper.to_array(tensor)
     except (ValueError, TypeError, KeyError) as error:
         raise ModelError(f"its weights {tensor.name!r} are damaged. Export it again.") from error
-    if values.dtype.kind == "f" and values.size > 1 and not np.isfinite(values).all():
+    # Minus infinity is how an attention mask hides a key.
+    if values.dtype.kind == "f" and values.size > 1 and not (values < np.inf).all():
         raise ModelError(f"its weights {tensor.name!r} hold NaN or infinity. Did training diverge?")
     return values
 

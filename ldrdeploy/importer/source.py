@@ -1,5 +1,6 @@
 """The user's model, brought to float32, one image of a fixed size, and constant shapes."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,6 +19,9 @@ _OLDEST_OPSET = 7
 _RUNNABLE_OPSET, _RUNNABLE_IR = 24, 10
 """Later versions add data types, and ONNX Runtime refuses them until it has caught up."""
 _OTHER_FLOATS = (TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
+_RUNTIME_DOMAINS = ("com.microsoft", "com.ms.")
+_RUNTIME_OPERATORS = ("SimplifiedLayerNormalization", "MemcpyFromHost", "MemcpyToHost")
+"""ONNX Runtime puts these in the standard's domain."""
 _QUANTIZED = ("Quantize", "Dequantize", "QLinear", "ConvInteger", "MatMulInteger", "MatMulNBits")
 
 
@@ -45,6 +49,7 @@ def prepare(model: onnx.ModelProto, size: tuple[int, int] | None) -> Source:
             "it is already quantized. Give the float model that it was made from: ldrdeploy "
             "calibrates for each target, and judges the result against the float model."
         )
+    _refuse_optimised(graph)
     if opset_of(model) < _OLDEST_OPSET:
         raise ModelError(f"its opset is {opset_of(model)}. Export it with opset 9 or later.")
     model.ir_version = _RUNNABLE_IR
@@ -56,7 +61,56 @@ def prepare(model: onnx.ModelProto, size: tuple[int, int] | None) -> Source:
     takes_bytes = image.type.tensor_type.elem_type == TensorProto.UINT8
     layout, shape = _fix_shape(image, size)
     _widen_to_float32(graph)
+    _spell_out_block_order(graph)
     return Source(model, fold_constants(model), layout, shape, takes_bytes)
+
+
+def _refuse_optimised(graph: onnx.GraphProto) -> None:
+    own = {
+        repr(node.op_type[:80])[1:-1]
+        for node in graph.node
+        if node.domain.startswith(_RUNTIME_DOMAINS) or node.op_type in _RUNTIME_OPERATORS
+    }
+    if own:
+        raise ModelError(
+            "ONNX Runtime has optimised it, and it holds operators that only ONNX Runtime has "
+            f"({', '.join(sorted(own)[:10])}). Give the model as it was exported, before it was "
+            "optimised. ldrdeploy fuses layers itself."
+        )
+
+
+def _spell_out_block_order(graph: onnx.GraphProto) -> None:
+    """SpaceToDepth got its `mode` after `_RUNNABLE_OPSET`, so older operators must stand for it.
+
+    Given:   SpaceToDepth in CRD mode, whose channels count [channel, row, column]
+    Result:  SpaceToDepth, whose channels count [row, column, channel] -> a reordering of them
+    """
+    for place, node in reversed(list(enumerate(graph.node))):
+        modes = [one for one in node.attribute if one.name == "mode"]
+        if node.op_type != "SpaceToDepth" or not modes or modes[0].s not in (b"DCR", b"CRD"):
+            continue
+        reorders = modes[0].s == b"CRD"
+        node.attribute.remove(modes[0])
+        if not reorders:
+            continue
+        area = math.prod(one.i**2 for one in node.attribute if one.name == "blocksize")
+        steps = (
+            ("Transpose", [0, 2, 3, 1]),
+            ("Reshape", [0, 0, 0, area, -1]),
+            ("Transpose", [0, 1, 2, 4, 3]),
+            ("Reshape", [0, 0, 0, -1]),
+            ("Transpose", [0, 3, 1, 2]),
+        )
+        names = [*(f"{node.output[0]}/CRD {n}" for n in range(len(steps))), node.output[0]]
+        node.output[0] = names[0]
+        for number, (kind, axes) in enumerate(steps):
+            step = onnx.helper.make_node(kind, [names[number]], [names[number + 1]])
+            if kind == "Transpose":
+                step.attribute.append(onnx.helper.make_attribute("perm", axes))
+            else:
+                step.input.append(f"{names[number]} shape")
+                graph.initializer.append(numpy_helper.from_array(np.array(axes), step.input[1]))
+            graph.node.insert(place + 1 + number, step)
 
 
 def _image_input(graph: onnx.GraphProto) -> onnx.ValueInfoProto:
@@ -107,7 +161,8 @@ def _widen_to_float32(graph: onnx.GraphProto) -> None:
     """Also forgets the stated shapes, which may be those of another batch or size."""
     for tensor in stored_tensors(graph):
         if tensor.data_type in _OTHER_FLOATS:
-            values = read_tensor(tensor).astype(np.float32)
+            with np.errstate(over="ignore"):  # `read_tensor` reports infinite weights later.
+                values = read_tensor(tensor).astype(np.float32)
             tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
     for node in graph.node:
         for attribute in node.attribute:

@@ -47,6 +47,13 @@ class View:
     def moved(self, movement: Movement) -> "View":
         return View(self.draft, self.node, movement(self.table), (self, movement))
 
+    def span(self, axis: int) -> int:
+        """How far apart, in the node, the ends of `axis` lie."""
+        return int(np.ptp(self._line(axis)))
+
+    def _line(self, axis: int) -> Indices:
+        return np.moveaxis(self.table, axis, -1)[(0,) * (self.ndim - 1)]
+
     def as_node(self, layout: Layout) -> Node:
         """A node that holds these values in `layout`."""
         if node := self._try_layout(layout) or self._settled()._try_layout(layout):
@@ -82,8 +89,7 @@ class View:
     def layout(self, alone: Sequence[int] = ()) -> Layout:
         """The layout that moves least, in which the axes `alone` (two at most) share with none."""
         _, height, width = self.node.shape
-        lines = [np.moveaxis(self.table, a, -1)[(0,) * (self.ndim - 1)] for a in range(self.ndim)]
-        spans = [int(np.ptp(line)) for line in lines]
+        spans = [self.span(axis) for axis in range(self.ndim)]
         layout: Layout = [[], [], []]
         for axis in sorted(range(self.ndim), key=lambda axis: -spans[axis]):
             if spans[axis]:
@@ -91,10 +97,13 @@ class View:
             elif self.shape[axis] > 1 or axis in alone:
                 usual = max(axis + 3 - self.ndim, 0)
                 layout[next((n for n in (usual, 1, 2, 0) if not layout[n]), 2)].append(axis)
+        if len(layout[1]) == 1 and not layout[2] and self.shape[layout[1][0]] > height:
+            # A flattened map is one row, because the kernels' vectors run along the width.
+            layout = [layout[0], [], layout[1]]
         axes = [axis for group in layout for axis in group]
         if len(axes) <= 3 and max(map(len, layout)) > 1 and height * width > 1:
             # A reshape has made a new image. Its channels are the axis that keeps to one pixel.
-            axes.sort(key=lambda axis: bool(np.ptp(lines[axis] % (height * width))))
+            axes.sort(key=lambda axis: bool(np.ptp(self._line(axis) % (height * width))))
             layout = [axes[:1], axes[1:-1], axes[-1:]]
         if all([axis] in layout for axis in alone):
             return layout

@@ -4,13 +4,17 @@ import re
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from ldrdeploy.errors import ModelError
+from ldrdeploy.importer import import_model
 from ldrdeploy.importer.operators import OPERATORS
-from tests.importer.building import after_stem
+from ldrdeploy.importer.source import prepare
+from tests.importer.building import after_stem, parse, pixels, run_source, tiny, with_outputs
 
 
 def pairs(low, high):
@@ -63,7 +67,6 @@ def test_operator(body, expected):
 @pytest.mark.parametrize(
     ("body", "opset"),
     [
-        ("y = Gelu(x0)", 20),
         ('y = Gelu<approximate="tanh">(x0)', 20),
         ("y = InstanceNormalization(x0, normal_8, normal2_8)", 13),
         ("y = GroupNormalization<num_groups=2>(x0, normal_8, normal2_8)", 21),
@@ -173,8 +176,74 @@ def test_resizing(mode, coordinates, rounding, height, width):
     assert after_stem(body, sizes=[1, 8, height, width]) == ["resize"]
 
 
+@pytest.mark.parametrize("size", [[1, 1], [1, 7], [5, 1]])
+@pytest.mark.parametrize("mode", ["linear", "nearest"])
+def test_pytorch_half_pixel_fills_a_length_of_one_from_the_first_position(mode, size):
+    method = f'mode="{mode}", coordinate_transformation_mode="pytorch_half_pixel"'
+    assert "slice" in after_stem(f'y = Resize<{method}>(x0, "", "", sizes)', sizes=[1, 8, *size])
+
+
+@pytest.mark.parametrize(
+    ("mode", "order"), [("DCR", (2, 4, 0, 1, 3)), ("CRD", (0, 2, 4, 1, 3))], ids=str
+)
+def test_space_to_depth_in_the_model_that_results_are_checked_against(mode, order):
+    body = f'y = SpaceToDepth<blocksize=2, mode="{mode}">(image)'
+    rgb = pixels(12, 10)
+    (actual,) = run_source(prepare(parse(body, opset=28), None).model, rgb)
+    expected = rgb.transpose(2, 0, 1).reshape(3, 6, 2, 5, 2).transpose(order).reshape(1, 12, 6, 5)
+    np.testing.assert_allclose(actual, expected / 255, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("ending", "outputs"),
+    [
+        ("", ("corners", "rest")),
+        ("p = Softmax(rest)", ("p", "corners")),
+        ("p = Sigmoid(rest)\n y = Concat<axis=1>(corners, p)", ("y",)),
+    ],
+)
+def test_an_empty_slice_is_dropped(ending, outputs, tmp_path):
+    body = f"rest = Slice(corners, start, end, axis)\n {ending}"
+    model = with_outputs(tiny(), body, outputs, start=[8], end=[999], axis=[1])
+    onnx.save(model, tmp_path / "model.onnx")
+    assert import_model(tmp_path / "model.onnx").summary.heads == ["corners:8"]
+
+
+@pytest.mark.parametrize("level", ["BASIC", "EXTENDED", "ALL"])
+def test_a_model_that_onnx_runtime_has_optimised(level, tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = getattr(
+        onnxruntime.GraphOptimizationLevel, f"ORT_ENABLE_{level}"
+    )
+    options.optimized_model_filepath = path = str(tmp_path / "optimised.onnx")
+    onnxruntime.InferenceSession(tiny().SerializeToString(), options)
+    if level == "BASIC":  # This level writes only standard operators.
+        assert import_model(path).summary.kind == "corners"
+        return
+    with pytest.raises(
+        ModelError, match=r"ONNX Runtime has optimised it.*Conv.*as it was exported"
+    ):
+        import_model(path)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("k = Gather(huge, beyond)\n y = Mul(x, k)", "Gather.*constant that is invalid"),
+        ("a = Mul(x, huge)\n b = Mul(a, huge)\n y = Sigmoid(b)", "weights overflow"),
+    ],
+)
+def test_libraries_print_nothing_of_their_own(body, message, tmp_path, capfd):
+    model = parse(f"x = Conv(image, normal_1x3x1x1)\n {body}", huge=[1e30], beyond=[3])
+    onnx.save(model, tmp_path / "model.onnx")
+    with pytest.raises(ModelError, match=message):
+        import_model(tmp_path / "model.onnx")
+    assert capfd.readouterr() == ("", "")
+
+
 def test_the_manual_lists_exactly_the_operators():
-    manual = (Path(__file__).parents[2] / "docs/models.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/operators.md").read_text()
     rows = manual.partition("| kind | operators |")[2].partition("\n\n")[0]
     assert set(re.findall(r"\b[A-Z]\w+", rows)) == set(OPERATORS)
 
@@ -202,8 +271,11 @@ def test_padding_of_channels_and_negative_padding(pads):
             "a = Sin(x0)\n y = Floor(a)",
             r"no target can compile Floor \(node 'y'\), Sin \(node 'a'\)",
         ),
+        ("y = Floor(x0)", "leave such post-processing to the app"),
+        ("a = Floor(x0)\n y = Conv(a, normal_2x8x1x1)", "Floor.*Layers depend on these"),
+        ("a, y = MaxPool<kernel_shape=[2, 2]>(x0)", "MaxPool.*only its first output"),
         ('y = Resize<mode="cubic">(x0, "", scales)', r"Resize \(node 'y'\).*nearest and linear"),
-        ("a = Transpose<perm=[0, 1, 3, 2]>(x0)\n y = MatMul(x0, a)", "MatMul.*attention"),
+        ("y = MatMul(x0, x0)", "MatMul.*does not fit its inputs.*cannot be multiplied"),
         ("y = Cast<to=7>(x0)", "Cast.*INT64"),
         ("y = Pow(x0, x0)", "Pow.*must be constant"),
         ("y = Add(x0, normal_7)", "Add.*does not fit its inputs"),

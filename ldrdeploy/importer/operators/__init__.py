@@ -1,6 +1,7 @@
 """How each ONNX operator is written in the canonical graph."""
 
 from ldrdeploy.importer.operators import (
+    attention,
     convolution,
     dense,
     elementwise,
@@ -13,6 +14,7 @@ from ldrdeploy.importer.operators import (
 from ldrdeploy.importer.operators.call import Call, Translation
 
 OPERATORS: dict[str, Translation] = {
+    **attention.OPERATORS,
     **convolution.OPERATORS,
     **dense.OPERATORS,
     **elementwise.OPERATORS,

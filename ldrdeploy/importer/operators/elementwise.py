@@ -56,7 +56,7 @@ def _gelu(call: Call) -> View:
     if call.attribute("approximate") == "tanh":
         cubic = mul(x, add(mul(mul(x, x), 0.044715), 1))
         return mul(x, unary("sigmoid", mul(cubic, math.sqrt(8 / math.pi))))
-    return mul(mul(x, add(unary("erf", mul(x, math.sqrt(0.5))), 1)), 0.5)
+    return unary("gelu", x)
 
 
 def _power(call: Call) -> View:

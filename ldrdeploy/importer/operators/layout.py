@@ -8,7 +8,12 @@ from onnx import TensorProto
 from ldrdeploy.errors import ModelError
 from ldrdeploy.importer.limits import check_tensor
 from ldrdeploy.importer.operators.call import Call, Translation
-from ldrdeploy.importer.views import Array, View
+from ldrdeploy.importer.views import Array, Movement, Value, View
+
+
+def moved(value: Value, movement: Movement) -> Value:
+    """Rearrange a tensor, whether it is computed or constant."""
+    return value.moved(movement) if isinstance(value, View) else movement(value)
 
 
 def reshaped(view: View, shape: list[int] | tuple[int, ...]) -> View:
@@ -35,6 +40,8 @@ def flattened(view: View, axis: int) -> View:
 
 def _reshape(call: Call) -> View:
     shape = call.setting("shape", 1, [])
+    if call.attribute("allowzero"):
+        return reshaped(call.data, shape)
     return reshaped(call.data, [n or call.data.shape[axis] for axis, n in enumerate(shape)])
 
 
@@ -117,6 +124,12 @@ def _space_to_depth(call: Call) -> View:
     return reshaped(transposed(blocks, (0, 3, 5, 1, 2, 4)), (batch, -1, rows, columns))
 
 
+def _dropout(call: Call) -> View:
+    if call.setting("training_mode", 2) and call.setting("ratio", 1, 0.5):
+        raise ModelError("it is in training mode. Call model.eval() before exporting.")
+    return call.data
+
+
 def _cast(call: Call) -> View:
     if (target := call.attribute("to")) != TensorProto.FLOAT:
         raise ModelError(f"it converts to {TensorProto.DataType.Name(target)}, and not to float.")
@@ -126,7 +139,7 @@ def _cast(call: Call) -> View:
 OPERATORS: dict[str, Translation] = {
     "Cast": _cast,
     "DepthToSpace": _depth_to_space,
-    "Dropout": lambda call: call.data,
+    "Dropout": _dropout,
     "Expand": lambda call: expanded(
         call.data, np.broadcast_shapes(call.data.shape, tuple(call.weights(1)))
     ),

@@ -46,7 +46,7 @@ def _along_axis(function: Callable[[View, int], View]) -> Translation:
     return translate
 
 
-def _softmax(view: View, axis: int) -> View:
+def softmax(view: View, axis: int) -> View:
     layout = view.layout(alone=[axis])
     source = view.as_node(layout)
     node = view.draft.add(ops.Softmax(cast(Any, layout.index([axis]))), [source], source.shape)
@@ -66,23 +66,33 @@ def _batch_normalization(call: Call) -> View:
     return add(mul(call.data, scale), bias - mean * scale)
 
 
-def _standardized(call: Call, view: View, first_axis: int) -> View:
-    axes = range(first_axis % view.ndim, view.ndim)
-    centred = sub(view, reduce("mean", view, axes))
-    variance = reduce("mean", mul(centred, centred), axes)
-    return mul(centred, div(1, unary("sqrt", add(variance, call.attribute("epsilon", 1e-5)))))
+def _standardized(call: Call, view: View, axes: Sequence[int]) -> View:
+    return _over_root_mean_square(call, sub(view, reduce("mean", view, axes)), axes)
+
+
+def _over_root_mean_square(call: Call, view: View, axes: Sequence[int]) -> View:
+    squares = reduce("mean", mul(view, view), axes)
+    return mul(view, div(1, unary("sqrt", add(squares, call.attribute("epsilon", 1e-5)))))
 
 
 def _layer_normalization(call: Call) -> View:
-    scaled = mul(_standardized(call, call.data, call.attribute("axis", -1)), call.weights(1))
+    scaled = mul(_standardized(call, call.data, _axes_from(call)), call.weights(1))
     return scaled if call.constant(2) is None else add(scaled, call.weights(2))
+
+
+def _rms_normalization(call: Call) -> View:
+    return mul(_over_root_mean_square(call, call.data, _axes_from(call)), call.weights(1))
+
+
+def _axes_from(call: Call) -> range:
+    return range(call.attribute("axis", -1) % call.data.ndim, call.data.ndim)
 
 
 def _group_normalization(call: Call) -> View:
     """Instance normalisation has a group for each channel."""
     batch, channels, *space = call.data.shape
     groups = reshaped(call.data, (batch, call.attribute("num_groups", channels), -1, *space))
-    standard = reshaped(_standardized(call, groups, 2), call.data.shape)
+    standard = reshaped(_standardized(call, groups, range(2, groups.ndim)), call.data.shape)
     return add(mul(standard, _per_channel(call, 1)), _per_channel(call, 2))
 
 
@@ -106,5 +116,6 @@ OPERATORS: dict[str, Translation] = {
     "ReduceMin": _reducing(partial(reduce, "min")),
     "ReduceSum": _reducing(partial(reduce, "sum")),
     "ReduceSumSquare": _reducing(_sum_of_squares),
-    "Softmax": _along_axis(_softmax),
+    "RMSNormalization": _rms_normalization,
+    "Softmax": _along_axis(softmax),
 }

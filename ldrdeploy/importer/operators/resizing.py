@@ -10,12 +10,16 @@ from ldrdeploy.graph import ops, reference, sampling
 from ldrdeploy.importer.limits import check_tensor
 from ldrdeploy.importer.operators.call import Call, Translation
 from ldrdeploy.importer.operators.dense import contract
+from ldrdeploy.importer.operators.layout import sliced
 from ldrdeploy.importer.views import View, lengths
 
 
 def _resize(call: Call) -> View:
     view, shape = call.data, _new_shape(call)
     check_tensor(shape)
+    if call.attribute("coordinate_transformation_mode") == "pytorch_half_pixel":
+        # This mode fills a length of 1 from the first position, and not from the middle.
+        view = sliced(view, {axis: slice(1) for axis, length in enumerate(shape) if length == 1})
     axes = [axis for axis in range(view.ndim) if shape[axis] != view.shape[axis]]
     if not axes:
         return view

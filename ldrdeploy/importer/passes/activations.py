@@ -8,7 +8,7 @@ from ldrdeploy.importer.views import Array
 
 _MUL = ops.Binary("mul")
 _POINTS = np.concatenate([np.linspace(-8, 8, 64), [-1e4, -50, 50, 1e4]]).reshape(1, 1, -1)
-_GATED: tuple[ops.Unary, ...] = (ops.Unary("silu"), ops.Unary("hard_swish"))
+_GATED: tuple[ops.Unary, ...] = (ops.Unary("silu"), ops.Unary("hard_swish"), ops.Unary("gelu"))
 
 
 def constant_step(draft: Draft, node: Node) -> tuple[str, Node, Array] | None:
@@ -46,7 +46,7 @@ def merge_steps(draft: Draft, node: Node) -> Node | None:
 
 
 def recognise_gated(draft: Draft, node: Node) -> Node | None:
-    """SiLU and hard-swish have many spellings, so they are told by their values.
+    """SiLU, hard-swish and GELU have many spellings, so they are told by their values.
 
     Given:   x * gate(x), such as x * Clip(x + 3, 0, 6)
     Result:  hard_swish(x) * 6

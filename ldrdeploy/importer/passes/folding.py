@@ -87,6 +87,31 @@ def fold_into_reader(draft: Draft, node: Node) -> Node | None:
     return draft.add(conv, [source, *residuals], node.shape)
 
 
+def move_scale_towards_layer(draft: Draft, node: Node) -> Node | None:
+    """Attention's factor on the scores ends up in the layer that makes the queries or the keys.
+
+    Given:   Conv -> Reshape -> MatMul -> Mul by one number
+    Result:  Conv -> Mul by one number -> Reshape -> MatMul
+    """
+    step = constant_step(draft, node)
+    if not step or step[0] != "mul" or np.ptp(step[2]) or not draft.is_read_once(step[1]):
+        return None
+    source, operands = step[1], draft.sources(step[1])
+    moves_a_layer = not isinstance(source.op, ops.Conv) and _is_moved_layer(draft, source)
+    if not moves_a_layer and not isinstance(source.op, ops.MatMul):
+        return None
+    chosen = max(operands, key=lambda one: (_is_moved_layer(draft, one), bool(one.inputs)))
+    operands[operands.index(chosen)] = apply_step(draft, node.op, chosen, step[2][:1])
+    return draft.add(source.op, operands, node.shape)
+
+
+def _is_moved_layer(draft: Draft, node: Node) -> bool:
+    """Whether `node` is a linear layer's result, perhaps rearranged, that nothing else needs."""
+    while draft.is_read_once(node) and isinstance(node.op, ops.Reshape | ops.Transpose):
+        (node,) = draft.sources(node)
+    return draft.is_read_once(node) and is_linear(node) and selected(draft, node) is None
+
+
 def move_before_depth_to_space(draft: Draft, node: Node) -> Node | None:
     """Lets a transposed convolution take in its batch norm and ReLU.
 

@@ -7,6 +7,8 @@ from ldrdeploy.importer.channels import selected
 from ldrdeploy.importer.draft import Draft
 from ldrdeploy.importer.movement import reshape
 
+_HIDDEN = -30000.0
+
 
 def reuse_twin(draft: Draft, node: Node) -> Node | None:
     """Of nodes that do the same to the same inputs, one is enough."""
@@ -30,6 +32,25 @@ def skip_reshapes(draft: Draft, node: Node) -> Node | None:
     ):
         return reshape(draft, draft.sources(first)[0], node.shape)
     return None
+
+
+def soften_mask(draft: Draft, node: Node) -> Node | None:
+    """An attention mask hides keys with minus infinity or the lowest float, which float16 lacks.
+
+    Given:   (scores + mask of 0 and -inf) -> Softmax
+    Result:  (scores + mask of 0 and -30000) -> Softmax
+    """
+    if not isinstance(node.op, ops.Softmax):
+        return None
+    if (total := draft.sources(node)[0]).op != ops.Binary("add"):
+        return None
+    scores, mask = draft.sources(total)
+    if not isinstance(mask.op, ops.Constant) or mask.op.value.min() >= _HIDDEN:
+        return None
+    if mask.op.value.max(node.op.axis).min() < _HIDDEN / 2:
+        return None  # Some query sees no key, so the mask's exact values matter.
+    softer = draft.constant(np.maximum(mask.op.value, _HIDDEN))
+    return draft.add(node.op, [draft.add(total.op, [scores, softer], total.shape)], node.shape)
 
 
 def drop_shift_before_softmax(draft: Draft, node: Node) -> Node | None:
