@@ -17,6 +17,7 @@ from ldrdeploy.targets.ios import lowering, mlpackage, profiles
 from ldrdeploy.targets.ios.coreml import coremltools
 from ldrdeploy.targets.ios.runner import CoreMlRunner, SimulatedRunner
 from tests.backends import graphs
+from tests.importer import building
 
 PACKAGING = Packaging()
 VARIANTS = ios.variants(PACKAGING)
@@ -113,6 +114,47 @@ def test_the_simulation_reads_the_saved_weights_and_rounds_to_float16(tmp_path):
     (weights,) = package.rglob("weight.bin")
     weights.write_bytes(weights.read_bytes()[:-8] + bytes(8))
     assert not np.array_equal(SimulatedRunner(package)(frame)["corners"], before)
+
+
+CENTRED = "m = ReduceMean(x, axes)\n c = Sub(x, m)\n"
+NORMALISATIONS = {
+    "instance": "n = InstanceNormalization(x, positive_8, normal_8)",
+    "layer": "n = LayerNormalization<axis=1>(x, positive_8x32x32)",
+    "difference of means": CENTRED
+    + """q = Mul(x, x)\n e = ReduceMean(q, axes)\n s = Mul(m, m)\n v = Sub(e, s)
+         d = Sqrt(v)\n n = Div(c, d)""",
+    "length": "d = ReduceL2(x, axes)\n n = Div(x, d)",
+}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("kind", "gain"), [*product(NORMALISATIONS, [300.0]), ("instance", 4e4), ("length", 1e-4)]
+)
+def test_values_of_any_size_before_a_normalisation(kind, gain, tmp_path):
+    body = f"x = Conv(image, weight)\n {NORMALISATIONS[kind]}\n y = Conv(n, normal_1x8x1x1)"
+    weight = np.random.default_rng(0).uniform(0.5, 1.5, (8, 3, 1, 1)) * gain
+    model = building.parse(body, shape=(1, 3, 32, 32), weight=weight, axes=[2, 3])
+    graph = building.simplified(model)
+    graph = replace(graph, outputs={"mask": graph.outputs["0"]})
+    ios.build(variants := graphs.calibrated(graph, ios, PACKAGING), PACKAGING, tmp_path)
+    assert ios.inspect(tmp_path, PACKAGING) == []
+    for variant, quantized in variants.items():
+        runner = ios.load(tmp_path, PACKAGING, variant)
+        assert graphs.relative_error(runner, quantized)[1] < MEAN_ERROR[variant]
+
+
+def test_only_the_statistics_of_a_normalisation_leave_float16(tmp_path):
+    program = mlpackage.read_program(
+        saved(graphs.around("attention"), "fp16", tmp_path / "m.mlpackage")
+    )
+    wide = [
+        op.op_type
+        for op in program.operations
+        if op.op_type not in ("const", "cast") and op.outputs[0].dtype.__name__ == "fp32"
+    ]
+    assert "mul reduce_mean add sqrt real_div" in " ".join(wide)
+    assert not {"matmul", "softmax", "sub"} & set(wide)
 
 
 def test_a_mask_model(tmp_path):

@@ -46,4 +46,5 @@ def _has_int8_weights(conv: Any) -> bool:
 
 def _reads_int8(conv: Any) -> bool:
     """The image counts too: with a mean per channel, its whole numbers stay in float16."""
-    return bool(conv.x.op.op_type == "dequantize" or conv.x.shape[1] == 3)
+    maker = conv.x.op.x.op if conv.x.op.op_type == "cast" else conv.x.op
+    return bool((maker and maker.op_type == "dequantize") or conv.x.shape[1] == 3)

@@ -2,26 +2,23 @@
 
     dequantize -> conv (int8 weights, one scale a channel) -> [add] -> [relu6] -> quantize
 
-The body computes in float16, as the Neural Engine does. The head computes in float32, because
-float16 would put a corner on a grid of a 2048th of the image.
+The body computes in float16, as the Neural Engine does. `precision` picks the nodes that need
+float32.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from ldrdeploy.graph import Graph, Node, ops, reference
 from ldrdeploy.graph.export import INPUT_NAME
-from ldrdeploy.targets.ios import operators
+from ldrdeploy.targets.ios import operators, precision
 from ldrdeploy.targets.ios.coreml import builder as mb
 from ldrdeploy.targets.ios.coreml import builder_lock, coremltools, types
 from ldrdeploy.targets.ios.operators import Float, Value
 
 INTEGER_LAYERS = "ldrdeploy.integer_layers"
 """The metadata that says how many INT8 convolutions the model's graph had."""
-_HEAD_ELEMENTS = 4096
-"""The most that a head reads from one tensor. Larger ones stay on the Neural Engine."""
 
 
 def lower(graph: Graph, ios: int) -> "coremltools.models.MLModel":
@@ -59,7 +56,6 @@ class _Stored:
 class _Writer:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.head = _head(graph)
         self.stored: dict[str, _Stored] = {}
         # Weights made for pixels of 0 to 255 are too small for float16's normal range.
         image = graph.input.name
@@ -68,6 +64,8 @@ class _Writer:
             for reader in graph.readers(image)
         )
         self.pixel_scale = 1 / 256 if foldable else 1.0
+        self.large = precision.large_tensors(graph)
+        self.in_float32 = precision.float32_nodes(graph, self.large, self.pixel_scale)
 
     def write(self, image: Value) -> list[Value]:
         self._store(self.graph.input, image)
@@ -86,7 +84,7 @@ class _Writer:
         if isinstance(node.op, ops.Constant):
             stored = reference.evaluate(self.graph, node, [])
             return reference.dequantize(stored, node.quantization)[None]
-        dtype: Float = np.float32 if node.name in self.head else np.float16
+        dtype: Float = np.float32 if node.name in self.in_float32 else np.float16
         inputs = [self._read(name, dtype) for name in node.inputs]
         if isinstance(node.op, ops.Conv):
             weight = self._weight(node.op, self.graph[node.inputs[0]], dtype)
@@ -115,9 +113,10 @@ class _Writer:
             self.stored[node.name] = _Stored(real)
             return
         zero_point = np.int8(0) if form.zero_point[0] == 128 else form.zero_point[0]
-        terms = {"scale": np.float16(form.scale[0] * self._gain(node)), "zero_point": zero_point}
+        dtype: Float = np.float32 if node.name in self.large else np.float16
+        terms = {"scale": dtype(form.scale[0] * self._gain(node)), "zero_point": zero_point}
         integers = mb.quantize(
-            input=_cast(real, np.float16), output_dtype=zero_point.dtype.name, **terms
+            input=_cast(real, dtype), output_dtype=zero_point.dtype.name, **terms
         )
         self.stored[node.name] = _Stored(integers, terms)
 
@@ -132,14 +131,3 @@ def _cast(value: Value, dtype: Float) -> Value:
         return value.astype(dtype)
     wanted = types.numpy_type_to_builtin_type(dtype)
     return value if value.dtype == wanted else mb.cast(x=value, dtype=wanted.__name__)
-
-
-def _head(graph: Graph) -> set[str]:
-    """The float nodes at the end that read only small tensors."""
-    head: set[str] = set()
-    for node in reversed(graph.nodes[1:]):
-        small = all(math.prod(graph[name].shape) <= _HEAD_ELEMENTS for name in node.inputs)
-        integer = node.quantization or (isinstance(node.op, ops.Conv) and node.op.integer)
-        if small and not integer and all(r.name in head for r in graph.readers(node.name)):
-            head.add(node.name)
-    return head
