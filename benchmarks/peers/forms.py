@@ -13,7 +13,7 @@ from onnx import TensorProto, helper
 
 from benchmarks import peer_quantizers
 from benchmarks.workload import Workload
-from ldrdeploy.graph import export
+from ldrdeploy.graph import Graph, export
 from ldrdeploy.importer import ModelOptions
 
 Feed = Callable[[NDArray[np.uint8]], NDArray[np.generic]]
@@ -90,15 +90,21 @@ def exported(work: Workload) -> Form:
 
 def pruned(work: Workload) -> Form:
     """The graph that we compile, so that peers too are spared what import removes."""
-    model, image = export.to_onnx(work.graph), work.graph.input
+    mean = tuple(np.divide(work.graph.input.op.mean, 255))
+    options = ModelOptions(mean=mean, std=(1 / 255,))
+    return _save("pruned", float_input_model(work.graph), options, work)
+
+
+def float_input_model(canonical: Graph) -> onnx.ModelProto:
+    """A float graph as an ONNX model that takes one NCHW image, less the graph's mean."""
+    model, image = export.to_onnx(canonical), canonical.input
     graph, real = model.graph, export.tensor_name(image.name)
     del graph.node[: 1 + [node.output[0] for node in graph.node].index(real)]
     for node in graph.node:
         node.input[:] = [real if name == export.INPUT_NAME else name for name in node.input]
     shape = [1, *image.shape]
     graph.input[0].CopyFrom(helper.make_tensor_value_info(real, TensorProto.FLOAT, shape))
-    options = ModelOptions(mean=tuple(np.divide(image.op.mean, 255)), std=(1 / 255,))
-    return _save("pruned", onnxsim.simplify(model)[0], options, work)
+    return onnxsim.simplify(model)[0]
 
 
 def _save(name: str, model: onnx.ModelProto, options: ModelOptions, work: Workload) -> Form:

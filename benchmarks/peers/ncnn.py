@@ -20,7 +20,10 @@ from ldrdeploy.graph import Graph, Node, ops
 Layer = tuple[str, dict[int, object], list[ArrayLike]]
 """Its type, its parameters by ncnn's numbers, and its weights."""
 
-_UNARY = {"sigmoid": "Sigmoid", "silu": "Swish", "tanh": "TanH"}
+_UNARY = {"sigmoid": "Sigmoid", "silu": "Swish", "tanh": "TanH", "gelu": "GELU"}
+_UNARY_OPERATIONS = {"abs": 0, "sqrt": 5, "exp": 7, "log": 8}
+_ORDERS = ((0, 1, 2), (0, 2, 1), (1, 0, 2), (1, 2, 0), (2, 0, 1), (2, 1, 0))
+"""Each order of channels, height and width, by its number in a Permute layer."""
 _BINARY = ("add", "sub", "mul", "div", "max", "min")
 _REDUCTIONS = {"sum": 0, "mean": 3, "max": 4, "min": 5}
 _FLOAT_WEIGHTS = [0.0]
@@ -87,6 +90,10 @@ def _write(graph: Graph, peaks: Mapping[str, float], outputs: list[str], stem: P
                 tops = add(("BinaryOp", {}, []), tops + inputs[1:])
                 if (node.op.low, node.op.high) != _LINEAR:
                     tops = add(_clip(node.op), tops)
+        elif isinstance(node.op, ops.MatMul):
+            if node.op.transposed[0]:
+                inputs[:1] = add(("Permute", {0: _ORDERS.index((0, 2, 1))}, []), inputs[:1])
+            tops = add(("MatMul", {0: int(node.op.transposed[1])}, []), inputs)
         else:
             tops = add(_layer(node), inputs)
         count = uses[node.name]
@@ -121,6 +128,10 @@ def _layer(node: Node) -> Layer:
             return "HardSwish", {0: 1 / 6, 1: 0.5}, []
         case ops.Unary() if op.kind in _UNARY:
             return _UNARY[op.kind], {}, []
+        case ops.Unary() if op.kind in _UNARY_OPERATIONS:
+            return "UnaryOp", {0: _UNARY_OPERATIONS[op.kind]}, []
+        case ops.Transpose():
+            return "Permute", {0: _ORDERS.index(op.order)}, []
         case ops.Binary():
             return "BinaryOp", {0: _BINARY.index(op.kind)}, []
         case ops.Clip():

@@ -26,7 +26,7 @@ def write(graph: Graph) -> bytes:
     for node in graph.nodes[1:]:
         tensors[node.name] = writer.node(node, [tensors[name] for name in node.inputs])
     outputs = [tensors[name] for name in graph.outputs.values()]
-    body = schema.SubGraphT(writer.tensors, [0], outputs, writer.operators)
+    body = schema.SubGraphT(writer.tensors, [0], outputs, writer.needed_operators(outputs))
     codes = [schema.OperatorCodeT(min(code, 127), builtinCode=code) for code in writer.codes]
     model = schema.ModelT(3, codes, [body], buffers=writer.buffers)
     builder = flatbuffers.Builder()
@@ -40,6 +40,7 @@ class _Writer:
         self.tensors: list[schema.TensorT] = []
         self.operators: list[schema.OperatorT] = []
         self.codes: list[int] = []
+        self.transposes: dict[int, tuple[int, Sequence[int]]] = {}
 
     def node(self, node: Node, inputs: list[int]) -> int:
         shape = _nhwc(node.shape)
@@ -48,6 +49,11 @@ class _Writer:
                 return self.constant(op.value.reshape(1, *node.shape).transpose(_TO_PIXELS))
             case ops.Conv():
                 return self._conv(node, op, inputs)
+            case ops.MatMul():
+                factors = [self._transpose(factor, _TO_PLANES) for factor in inputs]
+                options = schema.BatchMatMulOptionsT(*op.transposed)
+                planes = self.emit("BATCH_MATMUL", factors, [1, *node.shape], options)
+                return self._transpose(planes, _TO_PIXELS)
             case ops.Pool() if (padding := self._padding(node, op.kernel)) is not None:
                 name = "MAX_POOL_2D" if op.kind == "max" else "AVERAGE_POOL_2D"
                 options = schema.Pool2DOptionsT(padding, *op.strides[::-1], *op.kernel[::-1])
@@ -93,6 +99,13 @@ class _Writer:
             case ops.Concat():
                 options = schema.ConcatenationOptionsT(_AXES[op.axis])
                 return self.emit("CONCATENATION", inputs, shape, options)
+            case ops.Transpose():
+                order = [0] * 4
+                for axis, source in enumerate(op.order):
+                    order[_AXES[axis]] = _AXES[source]
+                return self._transpose(inputs[0], order)
+            case ops.Reshape() if node.shape.channels == self.graph[node.inputs[0]].shape.channels:
+                return self.emit("RESHAPE", [*inputs, self.constant(shape)], shape)
             case ops.Reshape():
                 planes = [1, *node.shape]
                 operands = [self._transpose(inputs[0], _TO_PLANES), self.constant(planes)]
@@ -139,8 +152,24 @@ class _Writer:
         return source
 
     def _transpose(self, source: int, order: Sequence[int]) -> int:
+        """One transpose of another is merged with it, as TensorFlow's converter does."""
+        source, earlier = self.transposes.get(source, (source, range(4)))
+        order = np.take(earlier, order).tolist()
+        if order == sorted(order):
+            return source
         shape = np.take(self.tensors[source].shape, order)
-        return self.emit("TRANSPOSE", [source, self.constant(order)], shape)
+        result = self.emit("TRANSPOSE", [source, self.constant(order)], shape)
+        self.transposes[result] = source, order
+        return result
+
+    def needed_operators(self, outputs: list[int]) -> list[schema.OperatorT]:
+        """Less the transposes that were merged into later ones."""
+        needed, kept = set(outputs), []
+        for operator in reversed(self.operators):
+            if needed.intersection(operator.outputs):
+                needed.update(operator.inputs)
+                kept.append(operator)
+        return kept[::-1]
 
     def emit(self, name: str, inputs: list[int], shape: ArrayLike, options: Any = None) -> int:
         if (code := getattr(schema.BuiltinOperator, name)) not in self.codes:
