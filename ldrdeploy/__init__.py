@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ldrdeploy.pipeline.verify import verify
     from ldrdeploy.targets.contract import Packaging
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Document",
     "InputError",

@@ -18,9 +18,12 @@ def read_record(path: Path, kind: type[Record], format_field: str, what: str) ->
         ours = isinstance(stored, dict) and stored.get("tool") == "ldrdeploy"
         if not ours or format_field not in stored:
             raise InputError(f"{path} is not {what}.")
-        found, known = stored[format_field], kind.model_fields[format_field].default
-        if found != known:
-            raise InputError(f"{path} has format {found!r}, and this ldrdeploy reads {known}.")
+        # Each format has only added fields to the one before, so one class reads them all.
+        found, newest = stored[format_field], kind.model_fields[format_field].default
+        if found not in range(1, newest + 1):
+            raise InputError(
+                f"{path} has format {found!r}, and this ldrdeploy reads formats up to {newest}."
+            )
         return kind.model_validate(stored)
     except ValidationError as error:
         first = error.errors()[0]

@@ -2,7 +2,10 @@
 
 from ldrdeploy.bench.records import ArtifactRecord, ReleaseRecord
 from ldrdeploy.devices.contract import Artifact, Shapes
+from ldrdeploy.gates.standing import standing
+from ldrdeploy.gates.verdict import Status
 from ldrdeploy.pipeline.folder import Release
+from ldrdeploy.pipeline.manifest import Manifest
 
 
 def artifact(release: Release, target: str, variant: str) -> Artifact:
@@ -28,7 +31,17 @@ def describe(release: Release) -> ReleaseRecord:
     }
     packaging, fingerprint = release.manifest.packaging, release.fingerprint()
     name = f"{packaging.name} {packaging.version} ({fingerprint[:7]})"
-    return ReleaseRecord(name=name, fingerprint=fingerprint, artifacts=artifacts)
+    record = ReleaseRecord(name=name, fingerprint=fingerprint, artifacts=artifacts)
+    return with_standing(record, release.manifest)
+
+
+def with_standing(record: ReleaseRecord, manifest: Manifest) -> ReleaseRecord:
+    """`record`, saying whether the release passed its own gates."""
+    if manifest.stage != "release":
+        return record.model_copy(update={"status": Status.UNGATED})
+    verdict = standing(manifest)
+    problem = "".join(f"{one.subject}, {one.gate}: {one.message}" for one in verdict.problems[:1])
+    return record.model_copy(update={"status": verdict.status, "problem": problem})
 
 
 def _shapes(release: Release) -> Shapes:

@@ -3,22 +3,24 @@
 from ldrdeploy.data import Dataset
 from ldrdeploy.devices.contract import Session
 from ldrdeploy.errors import InputError
+from ldrdeploy.gates.limits import Limits
 from ldrdeploy.gates.predictions import Predictions, predict
 from ldrdeploy.pipeline.cache import Cache
 from ldrdeploy.pipeline.evaluation import Evaluation
 from ldrdeploy.pipeline.folder import FLOAT_ONNX, Release
-from ldrdeploy.pipeline.inputs import left_out
 from ldrdeploy.pipeline.subjects import float_subject
 
 
 class Frames:
     """Those of a dataset that calibrated neither release. Devices' threads share this."""
 
-    def __init__(self, dataset: Dataset, release: Release, baseline: Release | None) -> None:
+    def __init__(
+        self, dataset: Dataset, release: Release, baseline: Release | None, limits: Limits
+    ) -> None:
         kept = release.held_out(dataset)
-        kept = baseline.held_out(kept) if baseline else kept
-        self.notes = (*dataset.notes, *left_out(dataset, kept, "the release's calibration"))
-        self.candidate = self.baseline = _evaluation(release, kept)
+        kept = baseline.held_out(kept, "the baseline's calibration") if baseline else kept
+        self.notes = kept.notes
+        self.candidate = self.baseline = _evaluation(release, kept, limits)
         self.reference = self.candidate.accuracy([self.candidate.reference])[0]
         self.fingerprint = kept.fingerprint()
         if baseline:
@@ -29,7 +31,7 @@ class Frames:
                 for m in (release.manifest, baseline.manifest)
             ]
             if reading[0] != reading[1]:
-                self.baseline = _evaluation(baseline, kept)
+                self.baseline = _evaluation(baseline, kept, limits)
         for evaluation in (self.candidate, self.baseline):
             evaluation.frames()  # What fits in memory is decoded now, once for all threads.
 
@@ -48,8 +50,9 @@ class Frames:
         )
 
 
-def _evaluation(release: Release, dataset: Dataset) -> Evaluation:
+def _evaluation(release: Release, dataset: Dataset, limits: Limits) -> Evaluation:
     manifest = release.manifest
     release.checked(FLOAT_ONNX)
     reference = float_subject(release.folder)
-    return Evaluation(dataset, manifest.model, manifest.resize, reference, Cache(enabled=False))
+    cache, threshold = Cache(enabled=False), limits.jaccard_threshold
+    return Evaluation(dataset, manifest.model, manifest.resize, reference, cache, threshold)

@@ -60,11 +60,12 @@ class Job:
             self.results.info, self.results.condition = self.device.info, self.device.condition()
             self._pending = [(one, run) for one in self.plan.artifacts for run in self._runs(one)]
             self.results.runs = [run for _, run in self._pending]
+            self.results.planned = [run.title for run in self.results.runs]
         while self._pending:
             artifact, run = self._pending[0]
             try:
                 self._check_outputs(artifact, run)
-                if run.outputs in (None, "sound"):
+                if not run.broken:
                     self._score(artifact, run)
                     self._time(artifact, run)
             except DeviceError as error:
@@ -107,21 +108,23 @@ class Job:
             from ldrdeploy.pipeline.subjects import float_subject
 
             expected = _probe(float_subject(self.plan.release.folder).load(), artifact)
-            run.outputs = "constant" if np.ptp(expected, axis=0).max() > _VISIBLE_CHANGE else None
+            should_change = np.ptp(expected, axis=0).max() > _VISIBLE_CHANGE
+            run.outputs = "constant" if should_change else "flat"
 
     def _score(self, artifact: Artifact, run: Run) -> None:
         device, frames = self.device, self.frames
         # Clusters all compute the same integers; compute units each round in their own way.
         wanted = run.gated or (artifact.target == "ios" and self.plan.command == "bench")
-        if not frames or not wanted or run.regression:
+        if not frames or not wanted or run.regression or run.timings:
             return
         with device.start(artifact, run.placement) as session:
             found = frames.predictions(session, frames.candidate)
         scorer, subject = frames.candidate.scorer, f"{run.subject} on {device.name}"
         run.accuracy = scorer.accuracy(subject, found, device.info.provenance, run.engine)
-        if baseline := self.plan.baselines.get(artifact.subject):
+        if scorer.dataset.labelled and (baseline := self.plan.baselines.get(artifact.subject)):
             with device.start(baseline, run.placement) as session:
-                run.regression = scorer.loss(frames.predictions(session, frames.baseline), found)
+                earlier = frames.predictions(session, frames.baseline)
+            run.regression = scorer.regression(earlier, found)
 
     def _time(self, artifact: Artifact, run: Run) -> None:
         device, plan, placement = self.device, self.plan, run.placement

@@ -15,7 +15,7 @@ from ldrdeploy.devices.channel import interrupted
 from ldrdeploy.devices.contract import Access, Device
 from ldrdeploy.errors import InputError
 from ldrdeploy.gates.limits import Limits
-from ldrdeploy.gates.results import judge
+from ldrdeploy.gates.results import judge_run
 from ldrdeploy.pipeline.folder import Release
 
 if TYPE_CHECKING:
@@ -56,12 +56,13 @@ def measure(plan: Plan, names: Sequence[str], access: Access | None = None) -> R
         release=describe(plan.release),
         baseline=describe(plan.baseline) if plan.baseline else None,
         limits=plan.limits,
+        requested=tuple(device.name for device in devices),
     )
     frames = None
     if plan.dataset is not None:
         from ldrdeploy.bench.frames import Frames
 
-        frames = Frames(plan.dataset, plan.release, plan.baseline)
+        frames = Frames(plan.dataset, plan.release, plan.baseline, plan.limits)
         results.data, results.reference = frames.fingerprint, frames.reference
         results.notes = frames.notes
     jobs = [Job(device, plan, frames) for device in devices]
@@ -71,9 +72,9 @@ def measure(plan: Plan, names: Sequence[str], access: Access | None = None) -> R
         for on_host in (False, True):
             _side_by_side([job for job in jobs if (job.device.kind == "local") == on_host])
     except KeyboardInterrupt:
-        results.verdict = judge([results])
+        results.verdict = judge_run(results)
         raise Interrupted(results) from None
-    results.verdict = judge([results])
+    results.verdict = judge_run(results)
     return results
 
 

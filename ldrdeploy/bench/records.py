@@ -9,10 +9,10 @@ from pydantic import BaseModel, Field, PositiveInt, computed_field, model_valida
 
 from ldrdeploy.devices.records import Condition, DeviceInfo, Placement
 from ldrdeploy.gates.limits import Limits
-from ldrdeploy.gates.records import Accuracy
-from ldrdeploy.gates.verdict import Interval, Verdict
+from ldrdeploy.gates.records import Accuracy, Regression
+from ldrdeploy.gates.verdict import Status, Verdict
 
-FORMAT = 1
+FORMAT = 2
 Mode = Literal["burst", "paced", "sustained"]
 
 
@@ -77,10 +77,10 @@ class Run(BaseModel):
     """Whether this is the fastest cluster, or the shipped variant and compute units."""
     engine: str = ""
     instruction_set: str = ""
-    outputs: Literal["sound", "constant", "not finite"] | None = None
-    """On a few unlike frames."""
+    outputs: Literal["sound", "flat", "constant", "not finite"] | None = None
+    """On a few unlike frames. "flat" is constant where the float model's hardly change either."""
     accuracy: Accuracy | None = None
-    regression: Interval | None = None
+    regression: Regression | None = None
     """The score lost against the baseline on this device."""
     timings: list[Timing] = []
     baseline: Timing | None = None
@@ -106,12 +106,22 @@ class Run(BaseModel):
     def subject(self) -> str:
         return f"{self.target}/{self.variant}"
 
+    @property
+    def title(self) -> str:
+        return f"{self.subject} ({self.placement.name})"
+
+    @property
+    def broken(self) -> bool:
+        return self.outputs in ("constant", "not finite")
+
 
 class DeviceResults(BaseModel):
     name: str
     info: DeviceInfo | None = None
     condition: Condition = Condition()
     """At the start."""
+    planned: list[str] = []
+    """The titles of the runs that the request calls for on this device."""
     runs: list[Run] = []
     fault: str = ""
     notes: list[str] = []
@@ -127,6 +137,10 @@ class ReleaseRecord(BaseModel, frozen=True):
     fingerprint: str
     artifacts: dict[str, ArtifactRecord]
     """By target."""
+    status: Status | None = None
+    """The release's own verdict. Format 1 did not record it."""
+    problem: str = ""
+    """The first check that the release did not pass."""
 
 
 class Results(BaseModel):
@@ -142,5 +156,11 @@ class Results(BaseModel):
     reference: Accuracy | None = None
     """The float model on those frames."""
     notes: tuple[str, ...] = ()
+    requested: tuple[str, ...] = ()
+    """The names of the devices that were asked for."""
     devices: list[DeviceResults] = []
     verdict: Verdict = Verdict()
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for device in self.devices for run in device.runs]

@@ -6,7 +6,7 @@ import click
 from ldrdeploy.cli import measuring, options
 from ldrdeploy.cli.access import access
 from ldrdeploy.cli.values import EXISTING_FOLDER, Limit
-from ldrdeploy.gates.limits import Limits
+from ldrdeploy.gates.limits import FIGURE_LIMITS, Limits, lacks
 
 MODES = ("burst", "paced", "sustained")
 
@@ -44,7 +44,7 @@ MODES = ("burst", "paced", "sustained")
     ),
     help="Hold the android and linux libraries to one.",
 )
-@options.limits("max_drop", "min_jaccard")
+@options.limits("max_drop", "min_jaccard", "jaccard_threshold", *FIGURE_LIMITS)
 @access
 @measuring.out
 @options.as_json
@@ -70,6 +70,7 @@ def command(
     from ldrdeploy.bench.plan import Plan
     from ldrdeploy.pipeline.folder import Release
 
+    limits = options.checkable(limits, lacks(data=data, labels=not no_labels))
     plan = Plan(
         "bench",
         Release.open(release),

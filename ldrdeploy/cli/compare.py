@@ -29,6 +29,7 @@ def command(
 ) -> None:
     """Set devices and releases side by side. Ratios are to the first that is named."""
     from ldrdeploy.bench import storage
+    from ldrdeploy.bench.artifacts import describe
     from ldrdeploy.files import check_files, write_files
     from ldrdeploy.pipeline.folder import RESULTS
     from ldrdeploy.report.compare import page, table
@@ -43,7 +44,8 @@ def command(
     merged = storage.find_results(paths)
     rows = table.compare(merged)
     if html:
-        write_files(html.parent, {html.name: page.page(merged, photos_from=photos_from)})
+        releases = {describe(one).name: one.manifest for one in storage.find_releases(paths)}
+        write_files(html.parent, {html.name: page.page(merged, None, photos_from, releases)})
     if csv:
         write_files(csv.parent, {csv.name: table.as_csv(rows)})
     if as_json:

@@ -22,7 +22,7 @@ FORMAT = 1
 DEVICE_TABLES = "ldrdeploy.device_limits"
 """The key in `Context.meta` of {device: {limit: value}}."""
 
-_OWNERS = {"out": "release"}
+_OWNERS = {"out": "release", "csv": "compare"}
 """Flags that mean another thing to each command, and who gets them from the top of the file."""
 
 

@@ -19,6 +19,8 @@ from ldrdeploy.cli.values import EXISTING
 @options.targets
 @options.model
 @options.resize
+@options.limits("jaccard_threshold")
+@options.csv
 @options.no_cache
 @options.as_json
 def command(model: Path, as_json: bool, **flags: Any) -> None:
@@ -27,6 +29,7 @@ def command(model: Path, as_json: bool, **flags: Any) -> None:
     from ldrdeploy.report.accuracy import print_accuracy
     from ldrdeploy.report.terminal import print_notes
 
+    options.refuse_changes(model, flags["model_options"])
     scores = evaluate(model, **flags)
     if as_json:
         print_json(scores)

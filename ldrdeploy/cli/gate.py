@@ -9,7 +9,7 @@ from ldrdeploy.cli import measuring, options
 from ldrdeploy.cli.access import access
 from ldrdeploy.cli.output import exit_with, print_json
 from ldrdeploy.cli.values import EXISTING
-from ldrdeploy.gates.limits import Limits
+from ldrdeploy.gates.limits import NEEDS, Limits, lacks, refuse_unchecked
 
 
 @click.command("gate")
@@ -66,13 +66,12 @@ def command(
         raise click.UsageError(
             "--latency-only has nothing to gate without --baseline or --max-latency-ms."
         )
-    if not baseline and (typed := _typed("max_slowdown", "max_regression", "max_size_growth")):
-        raise click.UsageError(f"{typed[0]} needs --baseline.")
+    limits = options.checkable(limits, lacks(data=data, labels=not no_labels, baseline=baseline))
 
     from ldrdeploy.bench.plan import Plan
     from ldrdeploy.pipeline.folder import Release
 
-    releases = Release.open(paths[0]), Release.open(baseline) if baseline else None
+    releases = Release.open(paths[0]), Release.open_baseline(baseline) if baseline else None
     plan = Plan("gate", *releases, measuring.read_data(data, no_labels), limits, targets)
     measuring.measure_and_report(plan, devices, **reporting)
 
@@ -91,12 +90,16 @@ def _merge(
 
     merged = storage.find_results(paths)
     for results in merged:
+        if results.command == "gate":
+            labels = results.reference and results.reference.labelled
+            lacking = lacks(data=results.data, labels=labels, baseline=results.baseline)
+            refuse_unchecked(options.typed(*NEEDS), lacking)
         results.limits = _overridden(results.limits, limits)
     verdict = judge(merged, required)
-    if _typed("max_slowdown", "max_regression") and not all(one.baseline for one in merged):
-        raise click.UsageError("Some of these results were measured without a baseline.")
     if out:
-        write_files(storage.prepare_folder(out, "gate"), reports(merged, verdict))
+        folder = storage.prepare_folder(out, "gate")
+        storage.keep_failure(folder)
+        write_files(folder, reports(merged, verdict))
     if as_json:
         print_json({"release": merged[0].release, "verdict": verdict})
     else:

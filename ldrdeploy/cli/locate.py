@@ -52,7 +52,7 @@ def command(
     inputs: tuple[Path, ...],
     targets: tuple[str, ...],
     model_options: "ModelOptions",
-    resize: str,
+    resize: str | None,
     **choices: Any,
 ) -> None:
     """Find the document in images, folders and videos.

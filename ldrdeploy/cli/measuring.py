@@ -32,13 +32,19 @@ def measure_and_report(
 ) -> NoReturn:
     from ldrdeploy.bench import lab, storage
     from ldrdeploy.files import write_files
+    from ldrdeploy.gates.verdict import Verdict
     from ldrdeploy.report.results import print_results, reports
+    from ldrdeploy.text import encodable
 
     folder = storage.prepare_folder(out, plan.command)
     try:
         results = lab.measure(plan, devices, access)
     except lab.Interrupted as interruption:
         results = interruption.results
+    if kept := storage.keep_failure(folder):
+        caveat = f"An earlier run into this folder failed. Its results are kept in {kept.name}."
+        results.verdict += Verdict(caveats=(caveat,))
+    results = encodable(results)
     write_files(folder, {storage.RESULTS: results.model_dump_json() + "\n"})
     write_files(folder, reports([results], results.verdict))
     if as_json:

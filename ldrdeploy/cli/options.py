@@ -1,7 +1,8 @@
 """The flags that several commands share. A group of flags arrives as one argument."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,8 @@ import click
 from click.core import ParameterSource
 
 from ldrdeploy.cli import configuration
-from ldrdeploy.cli.values import EXISTING, EXISTING_FOLDER, NEW_PATH, Channels, Limit, Size
-from ldrdeploy.gates.limits import Limits
+from ldrdeploy.cli.values import EXISTING, EXISTING_FOLDER, NEW_PATH, Channels, Limit, Share, Size
+from ldrdeploy.gates.limits import NEEDS, Limits, Need, refuse_unchecked, unmet_need
 from ldrdeploy.targets import TARGET_NAMES
 
 Command = Callable[..., Any]
@@ -42,10 +43,8 @@ calibration = click.option(
 )
 resize = click.option(
     "--resize",
-    default="bilinear",
-    show_default=True,
     help="As the model was trained: bilinear, nearest, area, bicubic, pillow-bilinear or "
-    "pillow-bicubic.",
+    "pillow-bicubic.  [default: bilinear]",
 )
 targets = click.option(
     "--target",
@@ -67,6 +66,11 @@ precision = click.option(
     show_default=True,
     help="auto keeps the fewest layers in float that meet --max-drop; or int8, float, or the "
     "layers to keep in float, with commas and * between.",
+)
+csv = click.option(
+    "--csv",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write every frame's figures to this file.",
 )
 no_cache = click.option("--no-cache", is_flag=True, help="Neither read nor write the stage cache.")
 
@@ -111,9 +115,9 @@ def _model_options(**values: Any) -> Any:
 
 def _limits(**values: float) -> Limits:
     ctx = click.get_current_context()
-    typed = [n for n in values if ctx.get_parameter_source(n) == ParameterSource.COMMANDLINE]
+    overriding = typed(*values)
     per_device = {
-        device: {name: value for name, value in table.items() if name not in typed}
+        device: {name: value for name, value in table.items() if name not in overriding}
         for device, table in ctx.meta.get(configuration.DEVICE_TABLES, {}).items()
     }
     return Limits(**values, per_device=per_device)
@@ -133,6 +137,10 @@ model = group(
     std={"type": Channels(), "help": "The model reads (pixel - mean) / std."},
     bgr={"flag": "--bgr/--rgb", "help": "Whether the model reads blue first.  [default: rgb]"},
     corner_order={"help": "As the model gives its corners.  [default: tl,bl,br,tr]"},
+    corner_units={
+        "type": click.Choice(["fraction", "pixels", "symmetric"], case_sensitive=False),
+        "help": "Of the model's corners; symmetric is -1 to 1.  [default: found by probing]",
+    },
     size={"type": Size(), "metavar": "WxH", "help": "The input size, where it is dynamic."},
     heads={"help": "What the outputs hold, such as corners:8,borders:192,class:2."},
 )
@@ -145,22 +153,66 @@ _PACKAGING: dict[str, dict[str, Any]] = {
 packaging = group("packaging", _packaging, **_PACKAGING)
 repackaging = group("changes", dict, **_PACKAGING)
 
+_FLOOR, _CEILING, _GROWTH = Share(0, 1), Share(0, 1, slip=1), Share(-1, None, slip=1)
 _LIMITS = {
-    "max_drop": (1, "Mean Jaccard that an artifact may lose against the float model."),
-    "min_jaccard": (1, "The float model's floor."),
-    "max_regression": (1, "Mean Jaccard that may be lost against --baseline."),
-    "max_slowdown": (None, "Growth of the median latency over --baseline's; needs --device."),
-    "max_latency_ms": (None, "The ceiling of the 90th percentile; needs --device."),
-    "max_size_growth": (None, "Growth of a target's files over --baseline's."),
+    "max_drop": (_CEILING, "Mean Jaccard that an artifact may lose against the float model."),
+    "min_jaccard": (_FLOOR, "The float model's floor."),
+    "max_regression": (_CEILING, "Mean Jaccard that may be lost against --baseline."),
+    "max_slowdown": (
+        _GROWTH,
+        "Growth of the median latency over --baseline's, such as 5%; needs --device. "
+        "A negative one demands a speed-up.",
+    ),
+    "max_latency_ms": (Limit(0), "The ceiling of the 90th percentile; needs --device."),
+    "max_size_growth": (_GROWTH, "Growth of a target's files over --baseline's, such as 10%."),
+    "jaccard_threshold": (_FLOOR, "The score from which a frame counts as a success."),
+    "min_success_rate": (_FLOOR, "The share of documents that must be a success."),
+    "max_corner_error": (_CEILING, "The median corner error, as a share of the diagonal."),
+    "max_corner_error_p90": (_CEILING, "The same for the 90th percentile."),
+    "max_miss_rate": (_CEILING, "The share of documents that may be missed."),
+    "max_false_finds": (_CEILING, "The share of empty frames in which a document may be found."),
+    "max_wrong_classes": (_CEILING, "The share of documents that may get the wrong class."),
 }
 
 
 def limits(*names: str) -> Decorator:
     """The flags of these fields of `Limits`, by default of all."""
     flags = {
-        name: {"type": Limit(0, top), "default": getattr(Limits, name), "show_default": True}
-        | {"help": text}
-        for name, (top, text) in _LIMITS.items()
+        name: {"type": kind, "default": getattr(Limits, name), "show_default": True, "help": text}
+        for name, (kind, text) in _LIMITS.items()
         if name in names or not names
     }
     return group("limits", _limits, **flags)
+
+
+def typed(*names: str) -> list[str]:
+    """Those of these parameters that are on the command line."""
+    source = click.get_current_context().get_parameter_source
+    return [name for name in names if source(name) == ParameterSource.COMMANDLINE]
+
+
+def checkable(given: Limits, lacking: Collection[Need]) -> Limits:
+    """`given`, once it is known that a run which lacks these things checks every typed limit.
+
+    One configuration file serves many commands, so its limits may wait for the command that has
+    frames or a baseline. The user is told of each that does.
+    """
+    from ldrdeploy.progress import say
+
+    refuse_unchecked(typed(*NEEDS), lacking)
+    waiting = {need for need in lacking if need in ("data", "baseline")}
+    for name in given.changed:
+        if cause := unmet_need(name, waiting):
+            say(f"A limit in the configuration is not checked in this run: {cause}", "yellow")
+            given = replace(given, **{name: getattr(Limits, name)})
+    refuse_unchecked(given.changed, lacking)
+    return given
+
+
+def refuse_changes(path: Path, model_options: Any, resize: str | None = None) -> None:
+    """If `path` is a release, refuse typed model flags that differ from those it was made with."""
+    from ldrdeploy.files import is_release
+    from ldrdeploy.pipeline.folder import Release
+
+    if is_release(path):
+        Release.open(path).require_options(model_options, resize, typed(*vars(model_options)))

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from ldrdeploy.text import encodable
+
 if TYPE_CHECKING:
     from ldrdeploy.gates.verdict import Verdict
     from ldrdeploy.pipeline.folder import Release
@@ -15,7 +17,7 @@ def print_json(value: Any) -> None:
     """Print plain data, dataclasses or pydantic models. NaN, which JSON lacks, becomes null."""
     from pydantic_core import to_json
 
-    click.echo(json.dumps(json.loads(to_json(value, inf_nan_mode="null")), indent=2))
+    click.echo(json.dumps(json.loads(to_json(encodable(value), inf_nan_mode="null")), indent=2))
 
 
 def print_release(release: "Release", out: Path, as_json: bool) -> None:

@@ -4,18 +4,12 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from ldrdeploy.cli import options
 from ldrdeploy.cli.access import access
 from ldrdeploy.cli.output import exit_with, print_release
 from ldrdeploy.cli.values import EXISTING
-
-_NEEDS = (
-    ("max-slowdown", "devices"),
-    *((limit, "baseline") for limit in ("max-slowdown", "max-regression", "max-size-growth")),
-)
-"""A limit that was typed is never left unchecked."""
+from ldrdeploy.gates.limits import lacks
 
 
 @click.command("release")
@@ -36,6 +30,7 @@ _NEEDS = (
 @options.limits()
 @options.packaging
 @access
+@options.csv
 @options.no_cache
 @options.as_json
 def command(model: Path | None, sample: bool, out: Path, as_json: bool, **flags: Any) -> None:
@@ -44,10 +39,10 @@ def command(model: Path | None, sample: bool, out: Path, as_json: bool, **flags:
         raise click.UsageError("--sample brings its own MODEL, --data and --calibration.")
     if not (sample or model):
         raise click.UsageError("Name an ONNX file as MODEL, or try --sample.")
-    source = click.get_current_context().get_parameter_source
-    for limit, needs in _NEEDS:
-        if source(limit.replace("-", "_")) == ParameterSource.COMMANDLINE and not flags[needs]:
-            raise click.UsageError(f"--{limit} needs a --{needs.removesuffix('s')}.")
+    lacking = lacks(
+        labels=not flags["no_labels"], baseline=flags["baseline"], device=flags["devices"]
+    )
+    flags["limits"] = options.checkable(flags["limits"], lacking)
     from ldrdeploy.pipeline.release import release, release_sample
 
     written = release(model, out, **flags) if model else release_sample(out, **flags)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,35 @@ class Limit(click.FloatRange):
         if not math.isfinite(number):
             self.fail(f"{value} is not a finite number", param, ctx)
         return number
+
+
+class Share(Limit):
+    """A fraction, which may be typed as a percentage: 0.05 or 5%.
+
+    From `slip` upwards a bare number is refused. Whoever types 10 means 10%, not 1000%.
+    """
+
+    name = "share"
+
+    def __init__(self, low: float, high: float | None, slip: float = math.inf) -> None:
+        super().__init__(low, high, min_open=low < 0)
+        self._slip = slip
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not isinstance(value, str):  # A default, or a setting that has been read already.
+            return super().convert(value, param, ctx)
+        text = value.strip().replace("\u2212", "-")
+        number = Limit().convert(text.removesuffix("%").strip(), param, ctx)
+        if text.endswith("%"):
+            return super().convert(float(Decimal(str(number)) / 100), param, ctx)
+        if abs(number) >= self._slip or (self.max is not None and number > self.max):
+            self.fail(
+                f"{text} would mean {100 * number:g}%. For {number:g} percent, write {text}% or "
+                f"{number / 100:g}",
+                param,
+                ctx,
+            )
+        return super().convert(number, param, ctx)
 
 
 class Size(click.ParamType):

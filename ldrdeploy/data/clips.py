@@ -1,56 +1,109 @@
-"""Which numbered images are frames of one video, where the labels do not say."""
+"""Which frames repeat each other, and so count as one observation.
 
-import re
-from collections import defaultdict
+A **picture** is a frame with all its copies. A **clip** is the frames of one scene: those that the
+labels or a video file put together, and those that look like the same scene a moment apart.
+"""
+
+import unicodedata
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import PurePosixPath
+from itertools import chain
 
 import numpy as np
+from PIL import ImageOps
 
-from ldrdeploy import geometry
-from ldrdeploy.data.dataset import Sample
+from ldrdeploy.data.dataset import Dataset, Sample
+from ldrdeploy.data.images import as_rgb, open_image
+from ldrdeploy.data.labels import Notes
+from ldrdeploy.data.likeness import SIDE, Likeness, Signature, sign
+from ldrdeploy.data.repeats import Groups, join_alike, same_pictures
+from ldrdeploy.data.stream import frames, read_ahead, worker_count
+from ldrdeploy.progress import track
 
-_NUMBERED = re.compile(r"(.*?)[-_ .]*(\d+)")
-_VIDEO_NAME = re.compile(r"frame|clip|video|background\d\d_", re.IGNORECASE)
-_MANY_SERIES = 8
-"""With this many, taking a series of photos for a video costs the statistics little."""
-
-
-def series(name: str) -> tuple[str, int] | None:
-    """`desk/frame_0012.jpg` is number 12 of `desk/frame`."""
-    path = PurePosixPath(name)
-    match = _NUMBERED.fullmatch(path.stem)
-    return (f"{path.parent}/{match[1]}".removeprefix("./"), int(match[2])) if match else None
+HOW_TO_STATE_CLIPS = "If they are separate scenes, give each its own value in a `clip` column"
 
 
 def assign_clips(samples: Sequence[Sample]) -> list[Sample]:
-    """Fill in each empty `clip`.
+    """Until `find_repeats` has looked at the pictures, a frame without a clip stands alone."""
+    return [replace(sample, clip=sample.clip or sample.name) for sample in samples]
 
-    A numbered series is a clip if its document moves smoothly, if it is one of several and is
-    named like video frames, or if it is one of many. Any other image stands alone.
+
+def clip_name(written: str) -> str:
+    """The form in which two spellings of a clip's name are equal."""
+    return " ".join(unicodedata.normalize("NFKC", written).casefold().split())
+
+
+def stated_clip(sample: Sample) -> str:
+    """The clip that the labels of a freshly read sample state, or "" if they state none."""
+    file = sample.name if sample.position is None else sample.name.rpartition("#")[0]
+    return "" if sample.clip == file else clip_name(sample.clip)
+
+
+def find_repeats(dataset: Dataset) -> Dataset:
+    """Look at every frame, and fill in each sample's `picture`, `clip` and `signature`.
+
+    Clips that the labels state are trusted to be separate scenes, unless they share a picture.
     """
-    numbered: dict[str, list[tuple[int, int]]] = defaultdict(list)
-    for index, sample in enumerate(samples):
-        if not sample.clip and (place := series(sample.name)):
-            numbered[place[0]].append((place[1], index))
-    corners = geometry.stack([sample.corners for sample in samples])
-    shuffled = corners[np.random.default_rng(0).permutation(len(corners))]
-    chance = _median_step(shuffled)
-    clips: dict[int, str] = {}
-    for name, members in numbered.items():
-        indices = [index for _, index in sorted(members)]
-        named = len(numbered) > 1 and _VIDEO_NAME.search(PurePosixPath(name).name)
-        if named or len(numbered) >= _MANY_SERIES or _median_step(corners[indices]) < chance / 2:
-            clips.update(dict.fromkeys(indices, f"{name}*"))
-    return [
-        replace(sample, clip=sample.clip or clips.get(index, sample.name))
-        for index, sample in enumerate(samples)
-    ]
+    if all(sample.signature for sample in dataset):
+        return dataset
+    signatures, stated = _signatures(dataset), [stated_clip(sample) for sample in dataset]
+    pictures, clips, notes = same_pictures(signatures), Groups(len(dataset)), Notes()
+    clips.join_equal(sample.clip for sample in dataset)
+    spellings: dict[str, str] = {}
+    for sample, name in zip(dataset, stated, strict=True):
+        if name and spellings.setdefault(name, sample.clip) != sample.clip:
+            finding = "Clip names that differ only in case, spacing or Unicode form are one clip"
+            notes.add(finding, sample.name)
+    clips.join_equal(name or None for name in stated)
+
+    for index, first in enumerate(pictures):
+        if first != index:
+            clips.join(first, index)
+            case = f"{dataset[index].name} repeats {dataset[first].name}"
+            notes.add("Frames that show the same picture count once", case)
+
+    def sides() -> np.ndarray:
+        return np.where(list(map(bool, stated)), -1, clips.firsts())
+
+    for pair in join_alike(signatures, clips, Likeness.SAME_SCENE, sides):
+        finding = f"Frames that look like one video were taken for one clip. {HOW_TO_STATE_CLIPS}"
+        notes.add(finding, " and ".join(dataset[index].name for index in pair))
+
+    samples = tuple(
+        replace(
+            sample,
+            clip=dataset[clip].clip,
+            picture=dataset[picture].name,
+            stated_clip=name,
+            signature=signature,
+        )
+        for sample, clip, picture, name, signature in zip(
+            dataset, clips.firsts(), pictures, stated, signatures, strict=True
+        )
+    )
+    return replace(dataset, samples=samples, notes=(*dataset.notes, *notes.sentences()))
 
 
-def _median_step(corners: geometry.Points) -> float:
-    """How far the corners usually move from one frame to the next; NaN if that is never seen."""
-    steps = np.linalg.norm(np.diff(corners, axis=0), axis=-1).mean(-1)
-    steps = steps[~np.isnan(steps)]
-    return float(np.median(steps)) if len(steps) else np.nan
+def _signatures(dataset: Dataset) -> list[Signature]:
+    """Files with equal contents are decoded once."""
+    keys = dataset.keys()
+    distinct = dataset.subset({key: index for index, key in enumerate(keys)}.values())
+    images = [sample for sample in distinct if sample.position is None]
+    videos = distinct.subset(i for i, sample in enumerate(distinct) if sample.position is not None)
+    workers = worker_count(sample.size for sample in dataset)
+    with ThreadPoolExecutor(workers) as pool:
+        started = chain(
+            (pool.submit(_sign_image, sample) for sample in images),
+            (pool.submit(sign, frame.rgb) for frame in frames(videos, None)),
+        )
+        signed = track(read_ahead(started, 2 * workers), "Looking for repeats", len(distinct))
+        by_key = {one.key: found for one, found in zip([*images, *videos], signed, strict=True)}
+    return [by_key[key] for key in keys]
+
+
+def _sign_image(sample: Sample) -> Signature:
+    with open_image(sample.path) as image:
+        image.draft("RGB", (2 * SIDE, 2 * SIDE))  # A JPEG decodes far sooner at a smaller size.
+        ImageOps.exif_transpose(image, in_place=True)
+        return sign(as_rgb(image))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ldrdeploy.data.likeness import Signature
 from ldrdeploy.geometry import Points, Size
 
 
@@ -34,6 +35,11 @@ class Sample:
     mask: Path | None = None
     outline: Points | None = None
     """A labelled polygon of more than four points. `corners` are fitted to it, or to `mask`."""
+    picture: str = ""
+    """Shared by the copies of one frame. This and the next two are set by `find_repeats`."""
+    stated_clip: str = ""
+    """The clip that the labels state, in a normal form; empty where they state none."""
+    signature: Signature | None = None
 
     @property
     def key(self) -> str:

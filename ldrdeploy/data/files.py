@@ -9,6 +9,7 @@ from pathlib import Path
 from ldrdeploy.data.images import IMAGE_SUFFIXES
 from ldrdeploy.data.video import VIDEO_SUFFIXES
 from ldrdeploy.errors import DataError
+from ldrdeploy.text import encodable
 
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 
@@ -94,7 +95,7 @@ class Tree:
 
     def name(self, path: Path) -> str:
         """What to call a file in reports."""
-        return "/".join(self._parts(path))
+        return encodable("/".join(self._parts(path)))
 
     def _parts(self, path: Path) -> tuple[str, ...]:
         depth = len(self.root.parts)

@@ -1,13 +1,18 @@
 """Keeping the frames that calibrate apart from the frames that gate."""
 
+import hashlib
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from pathlib import Path
 
 import numpy as np
 
-from ldrdeploy.data.clips import series
-from ldrdeploy.data.dataset import Dataset, Sample
+from ldrdeploy.data.clips import HOW_TO_STATE_CLIPS, find_repeats
+from ldrdeploy.data.dataset import Dataset
+from ldrdeploy.data.likeness import Likeness, Signature
+from ldrdeploy.data.repeats import Groups, join_alike
 from ldrdeploy.errors import DataError
 
 
@@ -17,12 +22,17 @@ def split(dataset: Dataset, limit: int = 256, share: float = 0.25) -> tuple[Data
     `share` of the clips calibrate, spread over the classes, and give at most `limit` frames. The
     choice follows from the frames' content, and not from their names or order.
     """
-    keys = dataset.keys()
-    groups = _independent_groups(dataset, keys)
+    dataset = find_repeats(dataset)
+    keys, by_clip = dataset.keys(), defaultdict(list)
+    for index, sample in enumerate(dataset):
+        by_clip[sample.clip].append(index)
+    groups = list(by_clip.values())
     if len(groups) < 2:
+        guessed = not dataset[0].stated_clip and dataset[0].position is None
         raise DataError(
             f"All frames belong to one clip ({dataset[0].clip}), which cannot both calibrate and "
             "gate. Pass frames of other scenes as --calibration; they need no labels."
+            + (f" The frames look like one video. {HOW_TO_STATE_CLIPS}." if guessed else "")
         )
     groups.sort(key=lambda group: min((dataset[i].class_name, keys[i]) for i in group))
     count = min(limit, max(1, round(len(groups) * share)), len(groups) - 1)
@@ -33,39 +43,100 @@ def split(dataset: Dataset, limit: int = 256, share: float = 0.25) -> tuple[Data
     return dataset.subset(sorted(calibration[:limit])), dataset.subset(sorted(evaluation))
 
 
-def held_out(dataset: Dataset, calibration: Dataset) -> Dataset:
-    """`dataset` less every clip that `calibration`, which was read separately, has a frame of."""
-    used = {*calibration.keys(), *map(_origin, calibration)}
-    keys = dataset.keys()
+@dataclass(frozen=True)
+class Traces:
+    """What it takes to recognise the frames that calibrated, and other frames of their clips."""
 
-    def calibrates(index: int) -> bool:
-        sample = dataset[index]
-        return keys[index] in used or (sample.clip != sample.name and _origin(sample) in used)
+    keys: Sequence[str]
+    """Hashes of the files."""
+    signatures: Sequence[Signature] = ()
+    clips: Sequence[str] = ()
+    """For each signature, a hash of the name of its stated clip, or "" where none was stated."""
 
-    groups = _independent_groups(dataset, keys)
-    return dataset.subset(sorted(chain(*(g for g in groups if not any(map(calibrates, g))))))
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Traces":
+        samples = find_repeats(dataset).samples
+        signatures = [sample.signature for sample in samples if sample.signature]
+        names = [sample.stated_clip.encode(errors="replace") for sample in samples]
+        clips = [hashlib.sha256(name).hexdigest()[:16] if name else "" for name in names]
+        return cls(dataset.keys(), signatures, clips)
+
+    def save(self, path: Path) -> None:
+        """Write all but the keys, which are in a release's manifest."""
+        layouts, details = zip(*self.signatures, strict=True)
+        np.savez_compressed(path, layouts=layouts, details=details, clips=self.clips)
+
+    @classmethod
+    def load(cls, keys: Sequence[str], path: Path) -> "Traces":
+        with np.load(path) as saved:
+            signatures = list(map(Signature, saved["layouts"], saved["details"]))
+            return cls(keys, signatures, saved["clips"].tolist())
 
 
-def _origin(sample: Sample) -> str | Path:
-    """The video, or the numbered series on disk, that a frame comes from."""
-    if sample.position is not None:
-        return sample.key.partition("#")[0]
-    place = series(sample.path.name)
-    return sample.path.resolve().parent / place[0] if place else sample.path.resolve()
+def held_out(dataset: Dataset, calibration: Traces, what: str = "--calibration") -> Dataset:
+    """`dataset` less every clip that has a frame, or a scene, in common with the calibration.
 
-
-def _independent_groups(dataset: Dataset, keys: list[str]) -> list[list[int]]:
-    """The indices of each clip. Clips that hold copies of one frame count as one."""
-    from scipy.sparse import coo_array, csgraph
-
-    first: dict[tuple[str, str], int] = {}
-    links = [
-        (index, first.setdefault(trait, index))
+    A note says how many frames were left out. `what` names the calibration frames in it.
+    """
+    dataset = find_repeats(dataset)
+    own = Traces.of(dataset)
+    files = {key.partition("#")[0] for key in calibration.keys}
+    names = set(calibration.clips) - {""}
+    certain = {
+        sample.clip
+        for sample, key, name in zip(dataset, own.keys, own.clips, strict=True)
+        if key.partition("#")[0] in files or name in names
+    }
+    guessed = _look_alike(dataset, own, calibration) - certain
+    kept = dataset.subset(
+        index
         for index, sample in enumerate(dataset)
-        for trait in (("clip", sample.clip), ("key", keys[index]))
-    ]
-    graph = coo_array((np.ones(len(links)), np.transpose(links)), (len(dataset), len(dataset)))
-    groups = defaultdict(list)
-    for index, component in enumerate(csgraph.connected_components(graph, directed=False)[1]):
-        groups[component].append(index)
-    return list(groups.values())
+        if sample.clip not in certain and sample.clip not in guessed
+    )
+    if len(kept) == len(dataset):
+        return dataset
+    advice = ""
+    if guessed:
+        advice = (
+            f" The clip {min(guessed)} was recognised by what its frames show. "
+            f"{HOW_TO_STATE_CLIPS}, in label files for both sets."
+        )
+    if not kept:
+        raise DataError(
+            f"Every frame of --data belongs to a clip that {what} has frames of, and frames "
+            f"that calibrate never gate. Use other frames for one of the two.{advice}"
+        )
+    count = len(dataset) - len(kept)
+    note = f"{count} frames were left out, since {what} has frames of their clips.{advice}"
+    return replace(kept, notes=(*kept.notes, note))
+
+
+def _look_alike(dataset: Dataset, own: Traces, calibration: Traces) -> set[str]:
+    """The clips of `dataset` in which a frame looks like one that calibrated."""
+    count, others = len(dataset), len(calibration.signatures)
+    if not others:
+        return set()
+    signatures, groups = [*own.signatures, *calibration.signatures], Groups(count + others)
+    groups.join_equal([*(sample.clip for sample in dataset), *[-1] * others])
+    calibrated = np.arange(count + others) >= count
+    stated = np.array([bool(name) for name in (*own.clips, *calibration.clips)])
+
+    def join(least: Likeness, chosen: np.ndarray) -> None:
+        """Compare the chosen frames of the two sets. Each clip can join the calibration's only."""
+        indices = np.flatnonzero(chosen)
+        if len(set(calibrated[indices])) < 2:
+            return
+        local = Groups(len(indices))
+        local.join_equal(groups[index] for index in indices.tolist())
+
+        def sides() -> np.ndarray:
+            return (local.firsts() == local.firsts()[-1]).astype(int)
+
+        for first, second in join_alike([signatures[i] for i in indices], local, least, sides):
+            groups.join(indices[first], indices[second])
+
+    # As within one set, two clips that are both stated are trusted unless they share a picture.
+    join(Likeness.SAME_PICTURE, np.ones(count + others, bool))
+    join(Likeness.SAME_SCENE, ~stated | calibrated)
+    join(Likeness.SAME_SCENE, stated != calibrated)
+    return {sample.clip for index, sample in enumerate(dataset) if groups[index] == groups[count]}

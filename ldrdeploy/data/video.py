@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -26,7 +27,9 @@ class Video:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+        # Given a string, OpenCV crashes on a name that is not UTF-8.
+        name: Any = bytes(path.absolute())
+        self._capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG)
         if not self._capture.isOpened():
             raise DataError(f"{path} is not a video, or is damaged.")
         self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)

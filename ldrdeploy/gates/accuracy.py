@@ -1,110 +1,289 @@
-"""The accuracy gates."""
+"""The accuracy gates: which checks a request calls for, and how each is decided."""
 
-from ldrdeploy.gates.limits import Limits
-from ldrdeploy.gates.records import Accuracy, Mistakes
-from ldrdeploy.gates.verdict import Check, Interval, Status, Verdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from ldrdeploy.gates.limits import FIGURE_LIMITS, Limits, gate_name
+from ldrdeploy.gates.records import FLOAT, Accuracy, Mistakes, Regression, WorstClass
+from ldrdeploy.gates.statistics import frames_to_decide
+from ldrdeploy.gates.verdict import Check, FrameScore, Interval, Requirement, Status, Verdict
 
 MIN_FRAMES = 30
-"""Fewer frames can fail a model, but say too little about rare misses to pass one."""
+"""Fewer documents can fail a model, but say too little about rare misses to pass one."""
+MAX_EXCESS = 0.01
+"""An artifact that errs on this much more of the frames than the float model never passes."""
+FLOAT_MISTAKES = 0.3
+"""The share of false finds, or of wrong classes, beyond which a float model is taken as broken."""
 
 _MISTAKES = {
-    "presence": "is wrong about whether there is a document",
+    "presence": "misses the document",
+    "false-finds": "finds a document where there is none",
     "class": "gives the wrong class",
     "corner-order": "returns corners in another order than the float model",
 }
+_FIGURES = {
+    "success_rate": "The share of documents that score at least {threshold:g}",
+    "corner_error": "The median corner error, as a share of the document's diagonal,",
+    "corner_error_p90": "The 90th percentile of the corner error, as a share of the diagonal,",
+    "miss_rate": "The share of documents that it misses",
+    "false_finds": "The share of empty frames in which it finds a document",
+    "wrong_classes": "The share of documents to which it gives another class than the label's",
+}
 _MEND = " Calibrate on frames more like these, or keep layers in float with --precision."
-_MORE = "Add frames from more clips."
+_CLASS_ADVICE = (
+    " A number in the labels' `class` column is the model's own class index; to group documents"
+    " without checking their class, give names there."
+)
+
+
+def required_of_float(limits: Limits, labelled: bool) -> list[Requirement]:
+    gates = ["finite", *(["min-jaccard"] if labelled else []), *_figure_gates(limits)]
+    return [Requirement("frames", "data"), *(Requirement(gate, FLOAT) for gate in gates)]
+
+
+def required_of_artifact(
+    subject: str, reference: Accuracy | None, limits: Limits
+) -> list[Requirement]:
+    """An artifact is checked for each kind of mistake that the model and the frames allow."""
+    mistakes = ["presence", *(reference.mistakes if reference else ())]
+    if reference and not reference.labelled:
+        # The float model then decides which frames are empty, for each entry point apart.
+        mistakes = [gate for gate in mistakes if gate != "false-finds"]
+    gates = dict.fromkeys(["max-drop", "finite", *mistakes, *_figure_gates(limits)])
+    return [Requirement(gate, subject) for gate in gates]
 
 
 def gate_float(record: Accuracy, limits: Limits) -> Verdict:
-    """The float model's floor, and whether there are frames enough for any verdict."""
-    enough = record.frames >= MIN_FRAMES and record.clips > 1
-    message = f"There are {record.frames} frames of {record.clips} clips to gate on"
-    message += "." if enough else f"; a pass takes {MIN_FRAMES} frames, of more than one clip."
-    status = Status.PASS if enough else Status.UNDECIDED
-    checks = [Check(gate="frames", subject="data", status=status, message=message)]
+    """The float model against the labels, and whether there are frames enough for any verdict."""
+    enough = _enough("frames", "data", record.documents, record.document_clips)
+    verdict = Verdict(checks=(enough, _finite(record)))
+    if not record.empty and record.documents is not None:
+        verdict += _caveat("No frame is empty, so false finds were not tested.")
     if not record.labelled:
-        caveat = (
+        return verdict + _caveat(
             "There are no labels: the float model's own output served as truth, so its accuracy, "
             "preprocessing and corner order were not checked."
         )
-        return Verdict(checks=tuple(checks), caveats=(caveat,))
-    status = record.jaccard.at_least(limits.min_jaccard)
-    ending = {
-        Status.PASS: "above the floor of {}.",
-        Status.FAIL: "below the floor of {}, so no artifact of it is fit to ship.",
-        Status.UNDECIDED: "which may lie on either side of the floor of {}. " + _MORE,
-    }[status].format(limits.min_jaccard)
-    floor = Check(
-        gate="min-jaccard",
-        subject=record.subject,
-        status=status,
-        message=f"The float model's {record.metric} is {record.jaccard:.4f}, {ending}",
-        measured=record.jaccard,
-        limit=limits.min_jaccard,
-    )
-    return Verdict(checks=(*checks, floor))
+    checks = [*_figure_checks(record, limits)]
+    if record.documents != 0:
+        finding = f"The float model's {record.metric} is {{}}"
+        checks += _mean_check("min-jaccard", record, record.jaccard, limits.min_jaccard, finding)
+    if limits.max_wrong_classes is None:
+        checks += _broken_float("class", record, "wrong_classes", _CLASS_ADVICE)
+    if limits.max_false_finds is None and record.can_reject:
+        checks += _broken_float("false-finds", record, "false_finds")
+    elif record.empty and not record.can_reject:
+        verdict += _caveat("The model has no class head, so it finds a document in empty frames.")
+    return verdict + Verdict(checks=tuple(checks))
 
 
 def gate_artifact(record: Accuracy, limits: Limits) -> Verdict:
     """An artifact against the float model: its drop, and the failures that a mean can hide."""
-    subject = record.subject
-    checks = [
-        _loss("max-drop", subject, "the float model", record.drop, limits.max_drop),
-        *(_mistakes(gate, subject, found, limits) for gate, found in record.mistakes.items()),
-        Check(
-            gate="finite",
-            subject=subject,
-            status=Status.FAIL if record.not_finite else Status.PASS,
-            message=f"It returns NaN or infinity on {record.not_finite} frames.",
-        ),
-    ]
-    caveats = [
-        f"{subject} loses {row.drop:.4f} on the class {row.name!r}; --max-drop bounds only the "
-        "mean over all classes."
-        for row in record.classes
-        if row.drop.at_most(limits.max_drop) == Status.FAIL and checks[0].status == Status.PASS
-    ]
+    checks = [_finite(record), *_figure_checks(record, limits)]
+    if record.documents != 0:
+        finding = "It loses {} against the float model"
+        checks += _mean_check("max-drop", record, record.drop, limits.max_drop, finding)
+    for gate, found in record.mistakes.items():
+        checks.append(_mistakes(gate, record.subject, found, limits))
+    verdict = Verdict(checks=tuple(checks))
     if record.provenance in ("simulated", "emulated"):
-        caveats.append(f"The accuracy of {subject} is {record.provenance} ({record.engine}).")
-    return Verdict(checks=tuple(checks), caveats=tuple(caveats))
+        how = f"{record.provenance} ({record.engine})"
+        verdict += _caveat(f"The accuracy of {record.subject} is {how}.")
+    return verdict
 
 
-def gate_regression(subject: str, loss: Interval, limits: Limits) -> Verdict:
-    """`loss` is against the baseline release's artifact, on the same frames."""
-    check = _loss("max-regression", subject, "the baseline", loss, limits.max_regression)
-    return Verdict(checks=(check,))
+def gate_regression(subject: str, record: Regression, limits: Limits) -> Verdict:
+    """An artifact against the baseline release's, on the same frames."""
+    check = _limit_check(
+        Requirement("max-regression", subject),
+        "It loses {} against the baseline",
+        record.loss,
+        limits.max_regression,
+        record.documents or 0,
+        record.worst,
+        record.worst_class,
+    )
+    enough = _enough("max-regression", subject, record.documents, record.clips)
+    too_few = enough.status != Status.PASS and check.status != Status.FAIL
+    return Verdict(checks=(enough if too_few else check,))
 
 
-def _loss(gate: str, subject: str, other: str, loss: Interval, limit: float) -> Check:
-    status = loss.at_most(limit)
-    ending = {
-        Status.PASS: "within the limit of {}.",
-        Status.FAIL: "over the limit of {}." + (_MEND if gate == "max-drop" else ""),
-        Status.UNDECIDED: "which may lie on either side of the limit of {}. " + _MORE,
-    }[status].format(limit)
-    message = f"It loses {loss:.4f} against {other}, {ending}"
-    return Check(
-        gate=gate, subject=subject, status=status, message=message, measured=loss, limit=limit
+def undetectable_losses(artifacts: Iterable[Accuracy]) -> Verdict:
+    """The caveat that says how rare a lost document may be, and still not show in these frames."""
+    bounds = [(one.lost.high, one) for one in artifacts if one.lost and one.lost.high is not None]
+    if not bounds:
+        return Verdict()
+    bound, record = max(bounds, key=lambda pair: pair[0])
+    return _caveat(
+        f"With {_count_documents(record.documents or 0, record.document_clips)}, it cannot be "
+        f"excluded that an artifact loses up to {bound:.1%} of the documents that the float model "
+        "finds (95% confidence)."
     )
 
 
+def _caveat(sentence: str) -> Verdict:
+    return Verdict(caveats=(sentence,))
+
+
+def _count_documents(documents: int, clips: int) -> str:
+    of_clips = f", from {clips} clip{'s' * (clips != 1)}" if clips < documents else ""
+    return f"{documents} different frame{'s' * (documents != 1)} with a document{of_clips}"
+
+
+def _enough(gate: str, subject: str, documents: int | None, clips: int) -> Check:
+    if documents is None:
+        message = (
+            "These figures are from ldrdeploy 0.1, which counted empty frames and repeats among "
+            "the documents. Measure again."
+        )
+        return Check(gate=gate, subject=subject, status=Status.UNDECIDED, message=message)
+    message, status = f"The check rests on {_count_documents(documents, clips)}.", Status.PASS
+    if documents < MIN_FRAMES or clips < 2:
+        more = f"at least {MIN_FRAMES - documents} more" if documents < MIN_FRAMES else "other"
+        message += f" A pass takes {MIN_FRAMES}, from more than one clip: add {more} scenes."
+        status = Status.UNDECIDED
+    return Check(gate=gate, subject=subject, status=status, message=message)
+
+
+def _finite(record: Accuracy) -> Check:
+    return Check(
+        gate="finite",
+        subject=record.subject,
+        status=Status.FAIL if record.not_finite else Status.PASS,
+        message=f"It returns NaN or infinity on {record.not_finite} frames.",
+        frames=record.broken,
+    )
+
+
+def _mean_check(
+    gate: str, record: Accuracy, measured: Interval, limit: float, finding: str
+) -> list[Check]:
+    name, documents = Requirement(gate, record.subject), record.documents or record.frames
+    check = _limit_check(
+        name, finding, measured, limit, documents, record.worst, record.worst_class
+    )
+    if check.status != Status.FAIL:
+        return [check]
+    advice = _MEND if gate == "max-drop" else " No artifact of it is fit to ship."
+    return [check.model_copy(update={"message": check.message + advice})]
+
+
+def _limit_check(
+    name: Requirement,
+    finding: str,
+    measured: Interval,
+    limit: float,
+    frames: int,
+    worst: Sequence[FrameScore],
+    worst_class: WorstClass | None = None,
+    style: str = "z.4f",
+) -> Check:
+    """Hold an interval to a limit. `finding` is a sentence with {} where the figure goes.
+
+    A class of documents that is proven to be beyond the limit fails, whatever the overall figure.
+    """
+    is_floor = name.gate.startswith("min-")
+
+    def judge(interval: Interval) -> Status:
+        return interval.at_least(limit) if is_floor else interval.at_most(limit)
+
+    status, where = judge(measured), ""
+    if status != Status.FAIL and worst_class and judge(worst_class.measured) == Status.FAIL:
+        status, measured, worst = Status.FAIL, worst_class.measured, worst_class.worst
+        where = f" in the class {worst_class.name!r}"
+    shown = f"{100 * limit:g}%" if style.endswith("%") else f"{limit:g}"
+    bound = f"the {'floor' if is_floor else 'limit'} of {shown}"
+    ending = {
+        Status.PASS: f"{'above' if is_floor else 'within'} {bound}.",
+        Status.FAIL: f"{'below' if is_floor else 'over'} {bound}.",
+        Status.UNDECIDED: f"which may lie on either side of {bound}. "
+        + _how_to_decide(measured, limit, frames),
+    }[status]
+    return Check(
+        **name._asdict(),
+        status=status,
+        message=f"{finding.format(format(measured, style))}{where}, {ending}",
+        measured=measured,
+        limit=limit,
+        frames=() if status == Status.PASS else tuple(worst),
+    )
+
+
+def _how_to_decide(measured: Interval, limit: float, frames: int) -> str:
+    if measured.low is None:
+        return "Add frames of more scenes."
+    if more := frames_to_decide(measured, limit, frames):
+        return f"About {more:,} more frames like these, of new scenes, would decide."
+    return "It is too near the limit for more frames to decide."
+
+
+def _figure_gates(limits: Limits) -> list[str]:
+    return [gate_name(name) for name in FIGURE_LIMITS if getattr(limits, name) is not None]
+
+
+def _figure_checks(record: Accuracy, limits: Limits) -> Iterator[Check]:
+    """A check for each optional limit that is set."""
+    for limit in FIGURE_LIMITS:
+        if (value := getattr(limits, limit)) is None:
+            continue
+        name, key = Requirement(gate_name(limit), record.subject), limit.partition("_")[2]
+        figure, cause = record.figures.get(key), "no labelled frame can test it"
+        if key == "success_rate" and figure and record.threshold != limits.jaccard_threshold:
+            figure, cause = None, f"successes were counted from a score of {record.threshold}"
+        if not figure:
+            yield from Verdict().requiring([name], cause).checks
+            continue
+        finding = _FIGURES[key].format(threshold=limits.jaccard_threshold) + " is {}"
+        yield _limit_check(
+            name, finding, figure.measured, value, figure.frames, figure.worst, style=".2%"
+        )
+
+
+def _broken_float(gate: str, record: Accuracy, key: str, advice: str = "") -> list[Check]:
+    """Without a limit from the user, only a rate that no working model has is held against it.
+
+    Most sets have few empty frames, so the observed rate is enough to pass.
+    """
+    if not (figure := record.figures.get(key)):
+        return []
+    name, finding = Requirement(gate, record.subject), _FIGURES[key] + " is {}"
+    check = _limit_check(
+        name, finding, figure.measured, FLOAT_MISTAKES, figure.frames, figure.worst, style=".1%"
+    )
+    if figure.measured.value <= FLOAT_MISTAKES:
+        message = finding.format(f"{figure.measured:.1%}") + "."
+        return [check.model_copy(update={"status": Status.PASS, "message": message, "frames": ()})]
+    advice += f" --max-{gate_name(key)} sets another limit."
+    return [check.model_copy(update={"message": check.message + advice})]
+
+
 def _mistakes(gate: str, subject: str, found: Mistakes, limits: Limits) -> Check:
+    """Fail where the excess over the float model is proven, and pass only where it is small."""
     # Where the float model is the truth, every close call that falls the other way counts against
     # the artifact, so that some are allowed.
-    allowed = 0.0 if found.labelled else limits.max_drop
-    failed = found.excess.at_most(allowed) == Status.FAIL
+    allowed = 0.0 if found.labelled else min(limits.max_drop, MAX_EXCESS)
+    observed = found.excess.value if found.observed is None else found.observed
     message = f"It {_MISTAKES[gate]} on {found.frames} frames"
     if found.labelled or found.float_frames:
         message += f", and the float model on {found.float_frames}"
-    if failed:
+    if found.excess.at_most(allowed) == Status.FAIL:
         among = f" in the class {found.among!r}" if found.among else ""
-        message += f": significantly more{among}"
+        status, message = Status.FAIL, f"{message}: significantly more{among}."
+    elif observed > MAX_EXCESS + 1e-9:
+        status = Status.UNDECIDED
+        kind = "empty frames" if gate == "false-finds" else "frames with a document"
+        message += (
+            f". That is {observed:.1%} more of the {found.chances} {kind}, and over "
+            f"{MAX_EXCESS:.0%} never passes. "
+            + _how_to_decide(found.excess, allowed, found.chances)
+        )
+    else:
+        status, message = Status.PASS, f"{message}."
     return Check(
         gate=gate,
         subject=subject,
-        status=Status.FAIL if failed else Status.PASS,
-        message=f"{message}.",
+        status=status,
+        message=message,
         measured=found.excess,
         limit=allowed,
+        frames=() if status == Status.PASS else found.worst,
     )

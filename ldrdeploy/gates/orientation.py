@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ldrdeploy import geometry
-from ldrdeploy.gates.statistics import mean_over_clips
-from ldrdeploy.gates.verdict import Check, Status, Verdict
+from ldrdeploy.gates.statistics import Selection
+from ldrdeploy.gates.verdict import Check, Requirement, Status, Verdict
 from ldrdeploy.geometry import CORNER_NAMES, Points
 
 LabelStart = Literal["own", "position", "anywhere", "ignored"]
@@ -41,7 +41,7 @@ def paired(truth: Points, corners: Points) -> Points:
 def gate_corner_order(
     truth: Points,
     corners: Points,
-    clips: NDArray[np.intp],
+    documents: Selection,
     stated: Sequence[str],
     start: LabelStart,
 ) -> Verdict:
@@ -51,13 +51,14 @@ def gate_corner_order(
     """
     found = geometry.jaccard(truth, paired(truth, corners)) > _FOUND
     found &= ~np.isnan(truth).any((1, 2))
-    if not found.any():
-        return Verdict(caveats=("Corner order was not checked: no labelled document was found.",))
-    orders, clips = nearest_orders(truth[found], corners[found]), clips[found]
-    usual = np.bincount(orders).argmax()
+    documents = documents.where(found)
+    if not documents.count:
+        return Verdict().requiring([Requirement("corner-order", "float")], "no document was found")
+    orders = nearest_orders(truth, corners)
+    usual = np.bincount(orders[documents.indices], documents.weights).argmax()
     turned = _RINGS[usual] == _RINGS[0]
     against = (orders == usual) & (usual != 0) & (start != "ignored")
-    share = mean_over_clips(against if turned else _RINGS[orders] == _RINGS[usual], clips)
+    share = documents.mean(against if turned else _RINGS[orders] == _RINGS[usual])
     status = share.at_most(_MOST) if share.value > _MOST else Status.PASS
     if status == Status.FAIL and turned and start == "anywhere":
         status = Status.UNDECIDED
@@ -74,7 +75,7 @@ def gate_corner_order(
     caveats = []
     if start == "ignored":
         caveats.append("Orientation was not checked, because of --labels-by-position.")
-    elif status == Status.PASS and (elsewhere := np.mean(orders != 0)) > _NOTABLE:
+    elif status == Status.PASS and (elsewhere := documents.mean(orders != 0).value) > _NOTABLE:
         caveats.append(
             f"Orientation was not confirmed: on {elsewhere:.0%} of the documents the model starts "
             f"at another corner than the labels{_WHY[start]}."

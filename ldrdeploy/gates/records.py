@@ -1,16 +1,21 @@
-"""The stored accuracy figures that gates decide on and reports show."""
+"""The stored accuracy figures that gates decide on and reports show.
+
+Fields that have a default are missing from records of format 1.
+"""
 
 from typing import Literal
 
 from pydantic import BaseModel
 
-from ldrdeploy.gates.verdict import Interval
+from ldrdeploy.gates.verdict import FrameScore, Interval
 from ldrdeploy.targets.contract import Provenance
 
 FLOAT = "float"
 """The subject that every artifact is compared with."""
+NO_DOCUMENT = "no document"
+"""The name of the row of `Accuracy.classes` that holds the empty frames."""
 
-Quad = list[tuple[float, float]]
+Frames = tuple[FrameScore, ...]
 
 
 class Mistakes(BaseModel, frozen=True):
@@ -24,6 +29,12 @@ class Mistakes(BaseModel, frozen=True):
     """That class; empty for all frames."""
     labelled: bool
     """Whether labels say what is right. Otherwise the float model does, and so never errs."""
+    observed: float | None = None
+    """The subject's rate less the float model's, over all frames on which it could have erred."""
+    chances: int = 0
+    """The number of those frames."""
+    worst: Frames = ()
+    """Frames on which the subject errs and the float model does not."""
 
 
 class ClassScore(BaseModel, frozen=True):
@@ -37,14 +48,22 @@ class ClassScore(BaseModel, frozen=True):
     false: int
 
 
-class FrameScore(BaseModel, frozen=True):
+class WorstClass(BaseModel, frozen=True):
+    """The class of documents in which a figure is most surely bad."""
+
     name: str
-    size: tuple[int, int]
-    jaccard: float
-    drop: float
-    truth: Quad | None
-    """In fractions of the frame, like `predicted`."""
-    predicted: Quad | None
+    measured: Interval
+    """Its confidence is raised to allow for the number of classes."""
+    worst: Frames
+
+
+class Figure(BaseModel, frozen=True):
+    """A figure against the labels, which a limit can be set on."""
+
+    measured: Interval
+    frames: int
+    """How many different pictures it is taken over."""
+    worst: Frames = ()
 
 
 class Accuracy(BaseModel, frozen=True):
@@ -58,6 +77,14 @@ class Accuracy(BaseModel, frozen=True):
     labelled: bool
     frames: int
     clips: int
+    documents: int | None = None
+    """The different pictures that show a document. `jaccard` and `drop` are means over these.
+
+    Format 1 has None here, and took its means over all frames.
+    """
+    document_clips: int = 0
+    empty: int = 0
+    """The different pictures that show no document."""
     jaccard: Interval
     """The mean of `metric`."""
     drop: Interval
@@ -66,9 +93,40 @@ class Accuracy(BaseModel, frozen=True):
     drift_p99: float | None
     missed: int
     false: int
+    can_reject: bool = True
+    """Whether the model has any way to say that a frame holds no document."""
     not_finite: int
     mistakes: dict[str, Mistakes]
-    """By gate: "presence", "class", "corner-order"."""
+    """By gate: "presence", "false-finds", "class", "corner-order"."""
+    threshold: float | None = None
+    """The score that counts as a success in `figures`."""
+    figures: dict[str, Figure] = {}
+    """By name: "success_rate", "miss_rate", "false_finds", "wrong_classes", "corner_error" (the
+    median, as a share of the document's diagonal) and "corner_error_p90"."""
+    lost: Interval | None = None
+    """The share of the documents that the float model finds and this subject does not."""
     classes: list[ClassScore]
+    worst_class: WorstClass | None = None
+    """By the float model's score, or by an artifact's drop."""
     worst: list[FrameScore]
     """The float model's lowest scores; an artifact's largest drops."""
+    broken: Frames = ()
+    """Frames on which an output is NaN or infinite."""
+
+
+class Regression(Interval, frozen=True):
+    """The mean score lost against the baseline's artifact, on the frames with a document."""
+
+    documents: int | None = None
+    clips: int = 0
+    baseline_jaccard: float | None = None
+    baseline_missed: int = 0
+    jaccard: float | None = None
+    missed: int = 0
+    worst_class: WorstClass | None = None
+    worst: Frames = ()
+    """The frames that lost most."""
+
+    @property
+    def loss(self) -> Interval:
+        return Interval(value=self.value, low=self.low, high=self.high)

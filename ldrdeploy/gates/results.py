@@ -3,55 +3,64 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ldrdeploy.bench.records import DeviceResults, Results, Run
+from ldrdeploy.bench.records import DeviceResults, ReleaseRecord, Results, Run
 from ldrdeploy.errors import InputError
-from ldrdeploy.gates.accuracy import gate_artifact, gate_float, gate_regression
+from ldrdeploy.gates.accuracy import (
+    gate_artifact,
+    gate_float,
+    gate_regression,
+    required_of_artifact,
+    required_of_float,
+    undetectable_losses,
+)
 from ldrdeploy.gates.latency import gate_latency
-from ldrdeploy.gates.limits import Limits
 from ldrdeploy.gates.size import gate_size
-from ldrdeploy.gates.verdict import Check, Status, Verdict
+from ldrdeploy.gates.verdict import Requirement, Status, Verdict
+
+RELEASE_GATE = "release"
+"""The check that a release passed the gates of the run that built it."""
 
 
 def judge(merged: Sequence[Results], required: Sequence[str] = ()) -> Verdict:
-    """Every measurement counts, so that a second try cannot hide a failure."""
+    """The verdict of `gate`. Every measurement counts, so that a second try cannot hide a failure.
+
+    Results of `bench`, and a release's own timings, can fail it. They never make it pass, and do
+    not stand for a device that is `required`.
+    """
     _require_same_artifacts(merged)
-    labelled = list(label_devices(merged))
-    timed = [
-        (results, device, run)
-        for _, results, device in labelled
-        for run in device.runs
-        if run.gated and run.timings
-    ]
-    comparisons = sum(len(_latency_gates(results, device.name)) for results, device, _ in timed)
-    verdict = sum(
-        (_judge_release(one, [device for *_, device in labelled]) for one in merged), Verdict()
-    )
-    for label, results, device in labelled:
-        verdict += _judge_device(label, device)
-        for run in device.runs:
-            verdict += _judge_run(label, results, device, run, max(comparisons, 1))
-        # An emulator is there for accuracy, where there are frames and another device is timed.
-        if device.name.startswith("qemu:") and not (timed and results.reference):
-            cause = "QEMU gives no times; add a real device"
-            verdict += _unmeasured(label, _latency_gates(results, device.name), cause)
-    names = {device.name for _, _, device in labelled}
-    missing = [
-        Check(
-            gate="require",
-            subject=name,
-            status=Status.UNDECIDED,
-            message="No results came from it.",
-        )
-        for name in required
-        if name not in names
-    ]
-    return verdict + Verdict(checks=tuple(missing), caveats=untimed(merged))
+    verdict = Verdict()
+    for results, found in zip(merged, _judge_each(merged), strict=True):
+        verdict += found if results.command == "gate" else failures_of(found)
+    gates = [results for results in merged if results.command == "gate"]
+    if not gates:
+        cause = "these results only hold timings from `bench` or `release`; run `gate` on a device"
+        verdict = verdict.requiring([Requirement("gated", "results")], cause)
+    gated = {device.name for results in gates for device in results.devices}
+    for name in required:
+        if name not in gated:
+            message = "No results of `gate` came from it."
+            verdict += Verdict.of("require", name, Status.UNDECIDED, message)
+    scored = (run.accuracy for results in gates for run in results.runs if run.accuracy)
+    return verdict + undetectable_losses(scored) + Verdict(caveats=untimed(merged))
+
+
+def judge_run(results: Results) -> Verdict:
+    """The verdict of the one `gate` or `bench` that wrote `results`."""
+    if results.command == "gate":
+        return judge([results])
+    (verdict,) = _judge_each([results])
+    scored = (run.accuracy for run in results.runs if run.accuracy)
+    gated = results.data is not None and results.release.status == Status.PASS
+    return verdict + undetectable_losses(scored) + Verdict(caveats=untimed([results]), gated=gated)
+
+
+def failures_of(verdict: Verdict) -> Verdict:
+    return Verdict(checks=tuple(one for one in verdict.checks if one.status == Status.FAIL))
 
 
 def untimed(merged: Sequence[Results]) -> tuple[str, ...]:
     """A caveat for each target that no device timed."""
-    runs = (run for results in merged for device in results.devices for run in device.runs)
-    ran = {run.target for run in runs if run.timings}
+    ran = {run.target for results in merged for run in results.runs if run.timings}
     targets = dict.fromkeys(target for one in merged for target in one.release.artifacts)
     return tuple(
         f"The latency of {one} was not measured on any device." for one in targets if one not in ran
@@ -81,91 +90,160 @@ def _require_same_artifacts(merged: Sequence[Results]) -> None:
             )
 
 
+def _judge_each(merged: Sequence[Results]) -> Iterator[Verdict]:
+    """A verdict for each of `merged`, with intervals as wide as all of them together call for."""
+    labelled = list(label_devices(merged))
+    comparisons = sum(
+        len(_latency_gates(results, device.name))
+        for _, results, device in labelled
+        for run in device.runs
+        if run.gated and run.timings
+    )
+    for results in merged:
+        verdict = _judge_release(results, [device for *_, device in labelled])
+        for label, _, device in (entry for entry in labelled if entry[1] is results):
+            verdict += _judge_device(label, results, device, comparisons)
+        absent = set(results.requested) - {device.name for device in results.devices}
+        yield verdict.requiring(Requirement("device", name) for name in sorted(absent))
+
+
 def _judge_release(results: Results, devices: Sequence[DeviceResults]) -> Verdict:
-    verdict = Verdict(caveats=("Accuracy was not checked on devices: no frames were given.",))
-    if results.reference:
-        verdict = gate_float(results.reference, results.limits)
+    """What does not depend on a device: the release's own verdict, its float model and its size."""
+    verdict, reference = _judge_standing(results.release, results.command), results.reference
+    if reference:
+        verdict += gate_float(reference, results.limits)
+    if results.data is None:
+        verdict += Verdict(caveats=("Accuracy was not checked on devices: no frames were given.",))
+    else:
+        verdict = verdict.requiring(required_of_float(results.limits, _has_labels(results)))
     if not results.baseline:
         alone = "There is no baseline, so slowdown, regression and size were not checked."
         return verdict + Verdict(caveats=(alone,) if results.command == "gate" else ())
+    verdict += judge_baseline(results.baseline.name, results.baseline.status)
+    if not _has_labels(results):
+        verdict += Verdict(caveats=("Without labels, accuracy was not held to the baseline's.",))
     for target, artifact in results.release.artifacts.items():
-        if not (earlier := results.baseline.artifacts.get(target)):
-            verdict += Verdict(caveats=(f"The baseline has no {target} artifact to compare with.",))
-            continue
         users = [one.name for one in devices if any(r.target == target for r in one.runs)]
         candidates = [results.limits.for_device(name) for name in users] or [results.limits]
         strictest = min(candidates, key=lambda limits: limits.max_size_growth)
-        verdict += gate_size(target, artifact.bytes, earlier.bytes, strictest)
+        earlier = results.baseline.artifacts.get(target)
+        verdict += gate_size(target, artifact.bytes, earlier.bytes if earlier else None, strictest)
     return verdict
 
 
-def _judge_device(label: str, device: DeviceResults) -> Verdict:
-    fault = device.fault or (
-        "" if device.runs else f"{device.name}: it can run none of the artifacts."
-    )
+def judge_baseline(name: str, status: Status | None) -> Verdict:
+    """A baseline that failed is refused before anything runs. Any other doubt is said here."""
+    if status == Status.PASS:
+        return Verdict()
+    return Verdict(caveats=(f"The baseline, {name}, is not known to have passed its own gates.",))
+
+
+def _judge_standing(release: ReleaseRecord, command: str) -> Verdict:
+    """No measurement on a device makes up for what a release did not pass when it was built."""
+    message = {
+        Status.PASS: "It passed its own gates when it was built.",
+        Status.FAIL: f"It FAILED its own gates when it was built. {release.problem}",
+        Status.UNDECIDED: f"It is not shown to have passed its own gates. {release.problem}",
+        Status.UNGATED: "It has been through no gate; build it with `ldrdeploy release`.",
+        None: "These results are from ldrdeploy 0.1, which did not record whether the release had "
+        "passed its own gates. Measure again, or pass them to `verify` as --results.",
+    }[release.status].strip()
+    if release.status in (Status.PASS, Status.FAIL):
+        return Verdict.of(RELEASE_GATE, release.name, release.status, message)
+    if command == "gate":
+        return Verdict.of(RELEASE_GATE, release.name, Status.UNDECIDED, message)
+    return Verdict(caveats=(f"{release.name}: {message}",))
+
+
+def _judge_device(label: str, results: Results, device: DeviceResults, comparisons: int) -> Verdict:
+    fault = device.fault
+    if not fault and not any(run.gated for run in device.runs):
+        fault = f"{device.name}: it can run none of the artifacts."
     status, message = (Status.UNDECIDED, fault) if fault else (Status.PASS, "It was reached.")
-    check = Check(gate="device", subject=label, status=status, message=message)
-    return Verdict(checks=(check,), caveats=tuple(f"On {label}, {note}." for note in device.notes))
+    verdict = Verdict.of("device", label, status, message)
+    verdict += Verdict(caveats=tuple(f"On {label}, {note}." for note in device.notes))
+    for run in device.runs:
+        verdict += _judge_artifact(label, results, device, run, max(comparisons, 1))
+    latency_gates = _latency_gates(results, device.name)
+    if results.command == "gate" and results.data is None and not latency_gates:
+        cause = "it was given no frames, no baseline and no --max-latency-ms"
+        verdict = verdict.requiring([Requirement("gated", label)], cause)
+    # An emulator is there for accuracy, where there are frames and another device is timed.
+    if device.name.startswith("qemu:") and not (comparisons and results.data):
+        asked = (Requirement(gate, label) for gate in latency_gates)
+        verdict = verdict.requiring(asked, "QEMU gives no times; add a real device")
+    absent = Counter(device.planned) - Counter(run.title for run in device.runs)
+    return verdict.requiring(Requirement("outputs", f"{title} on {label}") for title in absent)
 
 
-def _judge_run(
+def _judge_artifact(
     label: str, results: Results, device: DeviceResults, run: Run, comparisons: int
 ) -> Verdict:
     subject = f"{run.subject} on {label}" + ("" if run.gated else f" ({run.placement.name})")
-    limits = results.limits.for_device(device.name)
-    verdict = _judge_outputs(subject, run) + _judge_accuracy(subject, run, limits)
+    limits, verdict = results.limits.for_device(device.name), _judge_outputs(subject, run)
+    if run.accuracy:
+        verdict += gate_artifact(run.accuracy.model_copy(update={"subject": subject}), limits)
+    if run.regression and _has_labels(results):
+        verdict += gate_regression(subject, run.regression, limits)
     if run.untimed:
         verdict += Verdict(caveats=(f"{label} was not timed: {run.untimed}.",))
     if any(not process.settled for timing in run.timings for process in timing.processes):
         verdict += Verdict(caveats=(f"The times of {subject} had not settled after warm-up.",))
-    if not run.gated or device.name.startswith("qemu:"):
+    if not run.gated:
         return verdict
-    asked = _latency_gates(results, device.name)
-    if run.timings and not asked:
-        verdict += Verdict(caveats=(f"No latency gate was asked for on {label}.",))
-    bursts = [timing for timing in run.timings if timing.mode == "burst"]
-    checks = gate_latency(subject, limits, comparisons, bursts[0], run.baseline) if bursts else []
-    left = [gate for gate in asked if gate not in {check.gate for check in checks}]
-    cause = f"the baseline has no {run.subject}" if bursts else run.untimed or "no burst was timed"
-    return verdict + Verdict(checks=tuple(checks)) + _unmeasured(subject, left, cause)
+
+    required = []
+    if results.data is not None:
+        required += required_of_artifact(subject, results.reference, limits)
+        if results.baseline and _has_labels(results):
+            required.append(Requirement("max-regression", subject))
+    if not device.name.startswith("qemu:"):
+        asked = _latency_gates(results, device.name)
+        required += [Requirement(gate, subject) for gate in asked]
+        if run.timings and not asked:
+            verdict += Verdict(caveats=(f"No latency gate was asked for on {label}.",))
+        if bursts := [timing for timing in run.timings if timing.mode == "burst"]:
+            checks = gate_latency(subject, limits, comparisons, bursts[0], run.baseline)
+            verdict += Verdict(checks=tuple(checks))
+    return verdict.requiring(required, _why_unmeasured(results, run))
 
 
 def _judge_outputs(subject: str, run: Run) -> Verdict:
-    checks = []
-    if run.outputs:
-        message = {
-            "sound": "Its outputs are finite, and follow the frame.",
-            "constant": f"On {run.placement.name} its outputs are constant, whatever the frame.",
-            "not finite": f"On {run.placement.name} it returns NaN or infinity.",
-        }[run.outputs]
-        status = Status.PASS if run.outputs == "sound" else Status.FAIL
-        checks.append(Check(gate="outputs", subject=subject, status=status, message=message))
-    if run.fault:
-        checks.append(
-            Check(gate="device", subject=subject, status=Status.UNDECIDED, message=run.fault)
-        )
-    return Verdict(checks=tuple(checks))
-
-
-def _judge_accuracy(subject: str, run: Run, limits: Limits) -> Verdict:
     verdict = Verdict()
-    if run.accuracy:
-        verdict += gate_artifact(run.accuracy.model_copy(update={"subject": subject}), limits)
-    if run.regression:
-        verdict += gate_regression(subject, run.regression, limits)
-    return verdict
+    if run.fault:
+        verdict = Verdict.of("device", subject, Status.UNDECIDED, run.fault)
+    if not run.outputs:
+        return verdict if run.fault else verdict.requiring([Requirement("outputs", subject)])
+    message = {
+        "sound": "Its outputs are finite, and follow the frame.",
+        "flat": "Its outputs are finite. Like the float model's, they hardly follow the frame.",
+        "constant": f"On {run.placement.name} its outputs are constant, whatever the frame.",
+        "not finite": f"On {run.placement.name} it returns NaN or infinity.",
+    }[run.outputs]
+    status = Status.FAIL if run.broken else Status.PASS
+    return Verdict.of("outputs", subject, status, message) + verdict
+
+
+def _why_unmeasured(results: Results, run: Run) -> str:
+    if run.fault or run.broken:
+        return "the run on the device went wrong"
+    if (
+        results.baseline
+        and not run.baseline
+        and (run.timings or (run.accuracy and not run.regression))
+    ):
+        return f"the baseline has no {run.subject}"
+    return run.untimed
+
+
+def _has_labels(results: Results) -> bool:
+    """Where the float model's record is lost, the stricter answer is given."""
+    return results.reference.labelled if results.reference else results.data is not None
 
 
 def _latency_gates(results: Results, device: str) -> list[str]:
     """Those that were asked for."""
-    ceiling = results.limits.for_device(device).max_latency_ms
-    return ["max-slowdown"] * bool(results.baseline) + ["max-latency-ms"] * (ceiling is not None)
-
-
-def _unmeasured(subject: str, gates: Sequence[str], cause: str) -> Verdict:
-    message = f"It could not be measured: {cause}."
-    undecided = (
-        Check(gate=gate, subject=subject, status=Status.UNDECIDED, message=message)
-        for gate in gates
-    )
-    return Verdict(checks=tuple(undecided))
+    gates = ["max-slowdown"] if results.baseline else []
+    if results.limits.for_device(device).max_latency_ms is not None:
+        gates.append("max-latency-ms")
+    return gates

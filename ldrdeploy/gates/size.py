@@ -4,8 +4,10 @@ from ldrdeploy.gates.limits import Limits
 from ldrdeploy.gates.verdict import Check, Interval, Status, Verdict
 
 
-def gate_size(target: str, size: int, baseline_size: int, limits: Limits) -> Verdict:
-    """Sizes are the bytes of all of a target's files."""
+def gate_size(target: str, size: int, baseline_size: int | None, limits: Limits) -> Verdict:
+    """Sizes are the bytes of all of a target's files. A target that is new has not grown."""
+    if not baseline_size:
+        return Verdict(caveats=(f"The baseline has no {target} artifact to compare sizes with.",))
     growth, limit = (size - baseline_size) / baseline_size, limits.max_size_growth
     status = Status.FAIL if growth > limit else Status.PASS
     message = (

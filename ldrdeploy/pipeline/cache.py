@@ -14,9 +14,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-import platformdirs
 from pydantic import TypeAdapter
 
+from ldrdeploy.files import cache_folder
 from ldrdeploy.pipeline.versions import tool_fingerprint
 
 Value = TypeVar("Value")
@@ -30,18 +30,25 @@ _DIGEST = hashlib.sha256().digest_size
 
 class Cache:
     def __init__(self, enabled: bool = True) -> None:
-        root = os.environ.get("LDRDEPLOY_CACHE") or platformdirs.user_cache_dir("ldrdeploy")
-        self._root = Path(root, "stages") if enabled else None
+        self._root = cache_folder() / "stages" if enabled else None
 
-    def fill(self, key: Key, folder: Path, build: Callable[[], object]) -> None:
-        """Make the new `folder`, and fill it from the cache or else by calling `build`."""
-        if not self._restore(key, folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            build()
-            files = (path for path in folder.rglob("*") if path.is_file())
-            self.put(
-                key, {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
-            )
+    def fill(self, key: Key, folder: Path, build: Callable[[Path], object]) -> None:
+        """Make the new `folder`, with the files that the cache has or else that `build` writes.
+
+        `build` gets an empty folder of its own. Nothing else can remove files from that one, as an
+        interrupted run does from its draft, so an entry is always whole.
+        """
+        if not (entry := self.get(key)):
+            with tempfile.TemporaryDirectory(prefix="ldrdeploy-") as scratch:
+                (built := Path(scratch, folder.name)).mkdir()
+                build(built)
+                files = (path for path in built.rglob("*") if path.is_file())
+                entry = {file.relative_to(built).as_posix(): file.read_bytes() for file in files}
+            self.put(key, entry)
+        folder.mkdir()
+        for name, content in entry.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
 
     def value(self, key: Key, kind: type[Value], compute: Callable[[], Value]) -> Value:
         adapter = TypeAdapter(kind)
@@ -80,13 +87,6 @@ class Cache:
                 written.write_bytes(hashlib.sha256(body).digest() + body)
                 written.replace(path)
             _evict(path.parent)
-
-    def _restore(self, key: Key, folder: Path) -> bool:
-        entry = self.get(key)
-        for name, content in (entry or {}).items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
-        return bool(entry)
 
     def _path(self, key: Key) -> Path | None:
         if self._root is None:

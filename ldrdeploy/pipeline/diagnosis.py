@@ -30,8 +30,8 @@ def judge_float(
     scorer, start = evaluation.scorer, _label_start(evaluation.dataset, settings)
     if not scorer.masks:
         corners, stated = scorer.reference.documents, model.options.corner_order
-        verdict += gate_corner_order(scorer.truth, corners, scorer.clips, stated, start)
-    if record.jaccard.value > 1 - WORTHWHILE:
+        verdict += gate_corner_order(scorer.truth, corners, scorer.documents, stated, start)
+    if not record.documents or record.jaccard.value > 1 - WORTHWHILE:
         return Judgement(record, verdict)
     key = ("diagnose", evaluation.key, model.options, start)
     advice = cache.value(key, str, lambda: preprocessing_advice(model, evaluation, start))
@@ -40,7 +40,7 @@ def judge_float(
         check = Check(gate="preprocessing", subject=FLOAT, status=status, message=advice)
         # A corner order read from a model that is fed wrongly may itself be wrong.
         others = [c for c in verdict.checks if c.gate != "corner-order" or status != Status.FAIL]
-        return Judgement(record, Verdict(checks=(check, *others)))
+        return Judgement(record, Verdict(checks=(check, *others), caveats=verdict.caveats))
     return Judgement(record, verdict, (advice,) if advice else ())
 
 

@@ -1,5 +1,6 @@
 """`evaluate`: the accuracy of a model, or of a release's artifacts, on any frames."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -17,48 +18,62 @@ from ldrdeploy.pipeline.folder import FLOAT_ONNX, Release
 from ldrdeploy.pipeline.settings import Settings
 from ldrdeploy.pipeline.source import read_source
 from ldrdeploy.pipeline.subjects import float_subject, release_subjects
+from ldrdeploy.report.frame_table import write_frame_table
+
+_ADVICE = ("preprocessing", "corner-order", "class")
+"""The checks of the float model whose messages say what to change."""
 
 
 class Scores(BaseModel, frozen=True):
     frames: int
     jaccard: float
-    """The float model's; for a mask model, its IoU."""
+    """The float model's mean on the frames with a document; for a mask model, its IoU."""
     accuracy: list[Accuracy]
     """The float model's, and then each artifact's."""
     notes: list[str]
 
 
+_Setup = tuple[Evaluation, list[Subject], list[str]]
+"""The frames, the subjects to score on them, and what the user should know."""
+
+
 def evaluate(model: Path | str, **flags: Any) -> Scores:
     """Score an ONNX file or a release, and gate nothing. `flags` are the fields of `Settings`."""
     settings = Settings(**flags)
-    score = _score_release if is_release(model) else _score_model
-    records, notes = score(Path(model), settings)
+    settings.check_csv(model)
+    set_up = _set_up_release if is_release(model) else _set_up_model
+    evaluation, subjects, notes = set_up(Path(model), settings)
+    records = evaluation.accuracy(subjects)
+    if settings.csv:
+        write_frame_table(Path(settings.csv), evaluation.scored(subjects))
     first = records[0]
-    return Scores(frames=first.frames, jaccard=first.jaccard.value, accuracy=records, notes=notes)
+    jaccard = first.jaccard.value if first.documents else math.nan
+    return Scores(frames=first.frames, jaccard=jaccard, accuracy=records, notes=notes)
 
 
-def _score_model(path: Path, settings: Settings) -> tuple[list[Accuracy], list[str]]:
+def _set_up_model(path: Path, settings: Settings) -> _Setup:
     if settings.no_labels:
         raise InputError("--no-labels would score the model against itself; evaluate a release.")
     dataset, source = inputs.read_data(settings), read_source(path, settings, "optimize")
     cache, reference = Cache(False), Subject(FLOAT, (), lambda: FloatRunner(source.graph))
-    evaluation = Evaluation(dataset, source.manifest.model, settings.resize, reference, cache)
-    record, verdict, notes = judge_float(source.imported, evaluation, settings, cache)
-    advice = [c.message for c in verdict.problems if c.gate in ("preprocessing", "corner-order")]
-    return [record], [*dataset.notes, *notes, *advice, *verdict.caveats]
+    model, threshold = source.manifest.model, settings.limits.jaccard_threshold
+    evaluation = Evaluation(dataset, model, settings.resize_method, reference, cache, threshold)
+    _, verdict, notes = judge_float(source.imported, evaluation, settings, cache)
+    advice = [check.message for check in verdict.problems if check.gate in _ADVICE]
+    return evaluation, [reference], [*dataset.notes, *notes, *advice, *verdict.caveats]
 
 
-def _score_release(path: Path, settings: Settings) -> tuple[list[Accuracy], list[str]]:
-    release, data = Release.open(path), inputs.read_data(settings)
-    manifest, dataset = release.manifest, release.held_out(data)
-    release.require_options(settings.model_options)
-    if settings.resize not in (Settings.resize, manifest.resize):
-        raise InputError(f"{path} was made for --resize {manifest.resize}, and is scored with it.")
-    notes = [*data.notes, *inputs.left_out(data, dataset, "the release's calibration")]
+def _set_up_release(path: Path, settings: Settings) -> _Setup:
+    release = Release.open(path)
+    release.require_options(settings.model_options, settings.resize)
+    absent = [target for target in settings.targets if not release.files(target)]
+    notes = [f"{path} holds no {target} artifact to score." for target in absent]
+    manifest, dataset = release.manifest, release.held_out(inputs.read_data(settings))
     if not dataset.labelled:
         notes.append("There are no labels, so the float model's own output served as truth.")
     release.checked(FLOAT_ONNX)
     reference, cache = float_subject(release.folder), Cache(not settings.no_cache)
     built = [target for target in settings.chosen_targets if release.files(target)]
-    evaluation = Evaluation(dataset, manifest.model, manifest.resize, reference, cache)
-    return evaluation.accuracy([reference, *release_subjects(release, built)]), notes
+    threshold = settings.limits.jaccard_threshold
+    evaluation = Evaluation(dataset, manifest.model, manifest.resize, reference, cache, threshold)
+    return evaluation, [reference, *release_subjects(release, built)], [*dataset.notes, *notes]

@@ -15,17 +15,22 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ldrdeploy import progress
 from ldrdeploy.data import Dataset, Frame, frames
 from ldrdeploy.data.resize import resize
 from ldrdeploy.data.stream import read_ahead, worker_count
+from ldrdeploy.devices import get_device
+from ldrdeploy.gates.limits import Limits
 from ldrdeploy.gates.predictions import Prediction, Predictions, predict
-from ldrdeploy.gates.records import Accuracy
-from ldrdeploy.gates.scoring import Scorer
+from ldrdeploy.gates.records import FLOAT, Accuracy
+from ldrdeploy.gates.scoring import Scored, Scorer
+from ldrdeploy.geometry import Size
+from ldrdeploy.native.camera import camera_input
 from ldrdeploy.pipeline.cache import Cache, Key
 from ldrdeploy.pipeline.manifest import ModelRecord
-from ldrdeploy.targets.contract import Provenance, Runner
+from ldrdeploy.targets.contract import Outputs, Provenance, Runner
 
 _KEPT_BYTES = 256 << 20
 """Resized frames that take no more than this are decoded once, and kept."""
@@ -58,22 +63,48 @@ class Evaluation:
     """One model's input size and resize, on one dataset. `reference` is the float model."""
 
     def __init__(
-        self, dataset: Dataset, model: ModelRecord, resize: str, reference: Subject, cache: Cache
+        self,
+        dataset: Dataset,
+        model: ModelRecord,
+        resize: str,
+        reference: Subject,
+        cache: Cache,
+        threshold: float = Limits.jaccard_threshold,
     ) -> None:
         self.dataset, self.model, self.resize = dataset, model, resize
-        self.reference, self._cache = reference, cache
+        self.reference, self._cache, self._threshold = reference, cache, threshold
         self.kept = len(dataset) * model.size[0] * model.size[1] * 3 <= _KEPT_BYTES
         self._runs: dict[Key, Run] = {}
 
     @cached_property
     def key(self) -> Key:
         """Runtimes choose their kernels by the CPU, so results are kept for one host alone."""
-        host = (platform.uname(), os.environ.get("ONEDNN_MAX_CPU_ISA"))
-        return (self.dataset.fingerprint(), self.resize, self.reference.identity, host)
+        return (self.dataset.fingerprint(), self.resize, self.reference.identity, host_identity())
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.dataset, self.run([self.reference])[0].predictions, self.model.size)
+        return self._scorer_against(self.reference)
+
+    @cached_property
+    def _camera_reference(self) -> Subject:
+        """The float model, on what the camera entry point ought to make of each frame."""
+
+        def load() -> Any:
+            return _CameraReference(self.reference.load(), self.model.size, self.resize)
+
+        return Subject(f"{FLOAT} camera", (*self.reference.identity, "camera"), load, camera=True)
+
+    def _truth_for(self, subject: Subject) -> Subject:
+        """Without labels the truth is the float model's answer to the very same frame.
+
+        Otherwise the noise that encoding a frame as YUV adds would count as the artifact's loss.
+        """
+        on_camera_frame = subject.camera and not self.dataset.labelled
+        return self._camera_reference if on_camera_frame else self.reference
+
+    def _scorer_against(self, truth: Subject) -> Scorer:
+        (run,) = self.run([truth])
+        return Scorer(self.dataset, run.predictions, self.model.size, self._threshold)
 
     def frames(self, indices: Sequence[int] | None = None) -> Iterable[Frame]:
         if "_kept_frames" in vars(self) or (self.kept and indices is None):
@@ -81,19 +112,27 @@ class Evaluation:
         chosen = self.dataset if indices is None else self.dataset.subset(indices)
         return frames(chosen, self.model.size, self.resize)
 
-    def accuracy(self, subjects: Sequence[Subject]) -> list[Accuracy]:
-        _, *runs = self.run([self.reference, *subjects])
+    def scored(self, subjects: Sequence[Subject]) -> list[Scored]:
+        runs = self.run(subjects)
+        scorers = {truth: self._scorer_against(truth) for truth in map(self._truth_for, subjects)}
         return [
-            self.scorer.accuracy(subject.name, run.predictions, run.provenance, run.engine)
+            Scored(subject.name, scorers[self._truth_for(subject)], run.predictions)
             for subject, run in zip(subjects, runs, strict=True)
+        ]
+
+    def accuracy(self, subjects: Sequence[Subject]) -> list[Accuracy]:
+        return [
+            one.scorer.accuracy(one.subject, one.predictions, run.provenance, run.engine)
+            for one, run in zip(self.scored(subjects), self.run(subjects), strict=True)
         ]
 
     def run(self, subjects: Sequence[Subject]) -> list[Run]:
         """Those whose results are not known yet share one pass over the frames."""
-        for subject in subjects:
+        needed = [*map(self._truth_for, subjects), *subjects]
+        for subject in needed:
             if subject.identity not in self._runs and (entry := self._cache.get(self._at(subject))):
                 self._runs[subject.identity] = _unpack(entry)
-        unknown = {one.identity: one for one in subjects if one.identity not in self._runs}
+        unknown = {one.identity: one for one in needed if one.identity not in self._runs}
         if unknown:
             for subject, run in zip(unknown.values(), self._pass([*unknown.values()]), strict=True):
                 self._runs[subject.identity] = run
@@ -102,26 +141,28 @@ class Evaluation:
 
     def _pass(self, subjects: list[Subject]) -> list[Run]:
         runners = [subject.load() for subject in subjects]
-        unlabelled_masks = self.model.kind == "mask" and not self.dataset.labelled
-        stand_in = self.reference.load() if unlabelled_masks else None
-
+        stand_ins: list[Any] = [None] * len(subjects)
+        if self.model.kind == "mask" and not self.dataset.labelled:
+            stand_ins = [self._truth_for(subject).load() for subject in subjects]
         turns = [nullcontext() if runner.reentrant else Lock() for runner in runners]
 
         def read(chunk: list[_Pair], number: int) -> list[Prediction]:
-            runner: Any = runners[number]
-            camera = subjects[number].camera
+            def answer(runner: Any, frame: Frame, whole: Frame) -> Any:
+                return runner.run_frame(whole.rgb) if subjects[number].camera else runner(frame.rgb)
+
+            runner, stand_in = runners[number], stand_ins[number]
             with turns[number]:
                 return [
                     predict(
-                        frame,
-                        runner.run_frame(whole.rgb) if camera else runner(frame.rgb),
+                        pair[0],
+                        answer(runner, *pair),
                         self.model.class_heads,
-                        stand_in(frame.rgb) if stand_in else None,
+                        answer(stand_in, *pair) if stand_in else None,
                     )
-                    for frame, whole in chunk
+                    for pair in chunk
                 ]
 
-        title = f"Scoring {subjects[0].name if len(subjects) == 1 else 'artifacts'}"
+        title = f"Scoring {', '.join(dict.fromkeys(one.name.split('/')[0] for one in subjects))}"
         camera = any(subject.camera for subject in subjects)
         stream = progress.track(self._pairs(camera), title, len(self.dataset))
         sizes = [sample.size for sample in self.dataset] if camera else [self.model.size]
@@ -151,6 +192,27 @@ class Evaluation:
 
     def _at(self, subject: Subject) -> Key:
         return ("evaluate", subject.identity, self.key)
+
+
+class _CameraReference:
+    """Gives a runner the frame entry point that the libraries have, worked out in numpy."""
+
+    def __init__(self, runner: Runner, size: Size, resize: str) -> None:
+        self._runner, self._size, self._resize = runner, size, resize
+        self.provenance, self.engine = runner.provenance, runner.engine
+        self.reentrant = runner.reentrant
+
+    def run_frame(self, rgb: NDArray[np.uint8]) -> Outputs:
+        return self._runner(camera_input(rgb, self._size, self._resize))
+
+
+def host_identity() -> Key:
+    """The system, the CPU's model and its extensions, and the settings that hide any of those."""
+    device = get_device("local")
+    device.describe()
+    extensions = np.show_config("dicts")["SIMD Extensions"].get("found")
+    limits = [os.environ.get(f"{prefix}_MAX_CPU_ISA") for prefix in ("ONEDNN", "DNNL")]
+    return platform.uname(), device.info.soc, device.info.features, extensions, limits
 
 
 def _pack(run: Run) -> dict[str, bytes]:

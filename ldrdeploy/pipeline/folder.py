@@ -1,6 +1,7 @@
 """A written release, opened for reading."""
 
 import hashlib
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,7 +9,8 @@ from typing import TYPE_CHECKING
 from pydantic_core import to_jsonable_python
 
 from ldrdeploy.errors import InputError
-from ldrdeploy.files import LITTER, MANIFEST
+from ldrdeploy.files import MANIFEST, is_litter
+from ldrdeploy.gates.verdict import Status
 from ldrdeploy.pipeline.manifest import FileRecord, Manifest
 from ldrdeploy.stored import read_record
 from ldrdeploy.targets import get_target
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 REPORT = "report.html"
 RESULTS = "results.json"
+CALIBRATION_TRACES = "calibration.npz"
 FLOAT_GRAPH = "graphs/float.npz"
 FLOAT_ONNX = "onnx/model.fp32.onnx"
 INT8_ONNX = "onnx/model.int8.onnx"
@@ -39,6 +42,18 @@ class Release:
             raise InputError(f"{folder} is not a release: it has no {MANIFEST}.")
         kind = "the manifest of an ldrdeploy release"
         return cls(Path(folder), read_record(path, Manifest, "format", kind))
+
+    @classmethod
+    def open_baseline(cls, folder: Path | str) -> "Release":
+        """A release to compare with. Being no worse than one that failed would prove nothing."""
+        release = cls.open(folder)
+        if release.manifest.verdict.status == Status.FAIL:
+            first = release.manifest.verdict.problems[0]
+            raise InputError(
+                f"--baseline {folder} FAILED its own gates ({first.subject}, {first.gate}), so it "
+                "is no standard to hold another release to. Name one that passed, or none."
+            )
+        return release
 
     @classmethod
     def seal(cls, folder: Path, manifest: Manifest) -> "Release":
@@ -93,12 +108,14 @@ class Release:
 
         return load_graph(self.checked(name))
 
-    def held_out(self, dataset: "Dataset") -> "Dataset":
+    def held_out(self, dataset: "Dataset", what: str = "the release's calibration") -> "Dataset":
         """`dataset` less every clip that has a frame which calibrated this release."""
-        used = {key.partition("#")[0] for key in self.manifest.calibration_keys}
-        keyed = zip(dataset, dataset.keys(), strict=True)
-        clips = {sample.clip for sample, key in keyed if key.partition("#")[0] in used}
-        return dataset.subset(i for i, sample in enumerate(dataset) if sample.clip not in clips)
+        from ldrdeploy.data import Traces, held_out
+
+        traces = Traces(self.manifest.calibration_keys)
+        if CALIBRATION_TRACES in self.manifest.files:  # Format 1 stored only the keys.
+            traces = Traces.load(traces.keys, self.checked(CALIBRATION_TRACES))
+        return held_out(dataset, traces, what)
 
     def checked(self, name: str) -> Path:
         """One of the release's files, if it is still the one that was written."""
@@ -107,13 +124,26 @@ class Release:
             raise InputError(f"{path} is missing, or has changed since it was written.")
         return path
 
-    def require_options(self, options: "ModelOptions") -> None:
-        """Refuse model flags that differ from those which are folded into this release."""
-        folded, given = self.manifest.model.options, to_jsonable_python(options)
-        for name, default in to_jsonable_python(type(options)()).items():
-            if given[name] not in (default, folded.get(name)):
-                flag = name.replace("_", "-")
+    def require_options(
+        self, options: "ModelOptions", resize: str | None = None, stated: Container[str] = ()
+    ) -> None:
+        """Refuse model flags, or a resize, that differ from those which this release was made with.
+
+        An option at its default counts as given only if `stated` has its name.
+        """
+        defaults = to_jsonable_python(type(options)())
+        folded, given = defaults | self.manifest.model.options, to_jsonable_python(options)
+        if folded["mean"] or folded["std"]:
+            folded["normalize"] = None  # They took its place.
+        for name, default in defaults.items():
+            if given[name] != folded[name] and (given[name] != default or name in stated):
+                flag = "rgb" if name == "bgr" and not given[name] else name.replace("_", "-")
                 raise InputError(f"--{flag} cannot change {self.folder}; start from the ONNX file.")
+        if resize not in (None, self.manifest.resize):
+            raise InputError(
+                f"--resize cannot change {self.folder}, which was made for {self.manifest.resize}; "
+                "start from the ONNX file."
+            )
 
 
 def file_record(path: Path) -> FileRecord:
@@ -125,7 +155,7 @@ def file_record(path: Path) -> FileRecord:
 def list_files(folder: Path) -> dict[str, Path]:
     """Everything in a release but folders and the manifest, by its name in the manifest."""
     paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
-    named = {path.relative_to(folder).as_posix(): path for path in paths if path.name not in LITTER}
+    named = {path.relative_to(folder).as_posix(): path for path in paths if not is_litter(path)}
     return {name: named[name] for name in sorted(named) if name != MANIFEST}
 
 

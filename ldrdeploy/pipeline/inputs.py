@@ -1,9 +1,10 @@
 """Reading the user's frames, and parting those that calibrate from those that gate."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from ldrdeploy.data import Dataset, held_out, load_dataset, split
-from ldrdeploy.errors import DataError, InputError
+from ldrdeploy.data import Dataset, Traces, find_repeats, held_out, load_dataset, split
+from ldrdeploy.errors import InputError
 from ldrdeploy.pipeline.manifest import DataRecord
 from ldrdeploy.pipeline.settings import Settings
 
@@ -11,13 +12,15 @@ from ldrdeploy.pipeline.settings import Settings
 def read_data(settings: Settings) -> Dataset:
     if settings.data is None:
         raise InputError("--data is missing: name a label file, or a folder of labelled frames.")
-    return load_dataset(Path(settings.data), labelled=not settings.no_labels)
+    return find_repeats(load_dataset(Path(settings.data), labelled=not settings.no_labels))
 
 
 def read_calibration(settings: Settings) -> Dataset:
     """The frames that `read_both` calibrates on, where none are needed to gate."""
     if settings.calibration is not None:
-        return load_dataset(Path(settings.calibration), labelled=False)
+        dataset = load_dataset(Path(settings.calibration), labelled=False)
+        # Repeats matter less here, and the quantizer has its own warning for them.
+        return replace(find_repeats(dataset), notes=dataset.notes)
     if settings.data is None:
         raise InputError("Name frames to calibrate on, with --calibration; they need no labels.")
     return split(read_data(settings))[0]
@@ -28,24 +31,14 @@ def read_both(settings: Settings) -> tuple[Dataset, Dataset, tuple[str, ...]]:
     data = read_data(settings)
     if settings.calibration is None:
         calibration, evaluation = split(data)
-        note = f"--data was split by clip: {len(calibration)} frames calibrate, and the other "
-        return calibration, evaluation, (*data.notes, f"{note}clips' {len(evaluation)} gate.")
-    calibration = read_calibration(settings)
-    evaluation = held_out(data, calibration)
-    notes = (*data.notes, *calibration.notes, *left_out(data, evaluation, "--calibration"))
-    return calibration, evaluation, tuple(dict.fromkeys(notes))
-
-
-def left_out(data: Dataset, remaining: Dataset, calibration: str) -> tuple[str, ...]:
-    """A note on the frames of `data` that may not gate, since their clips calibrated."""
-    if not remaining:
-        raise DataError(
-            f"Every frame of --data belongs to a clip that {calibration} has frames of, and frames "
-            "that calibrate never gate. Use other frames for one of the two."
+        note = (
+            f"--data was split by clip: {len(calibration)} frames were used for calibration, and "
+            f"the {len(evaluation)} frames of the other clips for the accuracy check."
         )
-    if count := len(data) - len(remaining):
-        return (f"{count} frames were left out, since {calibration} has frames of their clips.",)
-    return ()
+        return calibration, evaluation, (*data.notes, note)
+    calibration = read_calibration(settings)
+    evaluation = held_out(data, Traces.of(calibration))
+    return calibration, evaluation, tuple(dict.fromkeys((*evaluation.notes, *calibration.notes)))
 
 
 def describe(dataset: Dataset) -> DataRecord:

@@ -5,12 +5,12 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from ldrdeploy.gates.limits import Limits
-from ldrdeploy.gates.records import Accuracy
+from ldrdeploy.gates.records import Accuracy, Regression
 from ldrdeploy.gates.verdict import Status, Verdict
 from ldrdeploy.quantize.constraints import Constraints
 from ldrdeploy.targets.contract import Packaging
 
-FORMAT = 1
+FORMAT = 2
 
 Stage = Literal["optimize", "calibrate", "compile", "release"]
 
@@ -83,6 +83,10 @@ class Manifest(BaseModel, frozen=True):
     notes: tuple[str, ...] = ()
     """What was resolved or noticed in the data and the model's flags."""
     accuracy: tuple[Accuracy, ...] = ()
+    baseline: str = ""
+    """The name of the release that this one was compared with."""
+    regressions: dict[str, Regression] = {}
+    """By subject."""
     versions: dict[str, str] = {}
     files: dict[str, FileRecord] = {}
     """Every file but the manifest, by its path in the release."""

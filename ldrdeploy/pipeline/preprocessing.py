@@ -11,7 +11,7 @@ from ldrdeploy import geometry
 from ldrdeploy.data import Frame
 from ldrdeploy.gates.orientation import LabelStart, gate_corner_order, paired
 from ldrdeploy.gates.predictions import Predictions, predict
-from ldrdeploy.gates.statistics import mean_over_clips
+from ldrdeploy.gates.statistics import Selection
 from ldrdeploy.gates.verdict import Status
 from ldrdeploy.graph import Graph
 from ldrdeploy.graph.export import FloatRunner
@@ -33,15 +33,16 @@ _PLAIN = 0.1
 
 def preprocessing_advice(model: ImportedModel, evaluation: Evaluation, start: LabelStart) -> str:
     """A sentence naming the flags that score best; empty if those in use are as good."""
-    chosen = spread(evaluation.dataset, _TRIAL_FRAMES)
+    documents = evaluation.scorer.documents.indices
+    chosen = documents[spread(evaluation.dataset.subset(documents), _TRIAL_FRAMES)].tolist()
     frames, scorer = list(evaluation.frames(chosen)), evaluation.scorer
-    truth, clips, stated = scorer.truth[chosen], scorer.clips[chosen], model.options
+    truth, clips, stated = scorer.truth[chosen], Selection.of(scorer.clips[chosen]), model.options
     trials = _trials(model, frames, truth)
     scores = {options: _scores(truth, trial) for options, trial in trials.items()}
     best = max(scores, key=lambda options: scores[options].mean())
     gains = scores[best] - scores[stated]
     # Counting the frames that gain keeps one lost document from hiding a steady difference.
-    wins = mean_over_clips(np.sign(gains), np.arange(len(chosen)), _SURE)
+    wins = Selection.of(np.arange(len(chosen))).mean(np.sign(gains), _SURE)
     if gains.mean() < (WORTHWHILE if wins.at_least(0) == Status.PASS else _PLAIN):
         return ""
     flags = " ".join(_preprocessing_flags(best, stated) + _output_flags(best, stated))

@@ -36,7 +36,7 @@ class Build(AbstractContextManager["Build"]):
             constraints: quantizing.submit(quantizer.variant, name, constraints)
             for constraints, name in model_names(plan).items()
         }
-        compiler = Compiler(draft.manifest.packaging, cache)
+        compiler = Compiler(draft.manifest.packaging, cache, draft.manifest.resize)
         self._jobs: dict[Future[None], str] = {
             compiling.submit(self._compile, compiler, target): target for target in plan
         }

@@ -13,13 +13,19 @@ import onnx
 from pydantic import TypeAdapter
 
 from ldrdeploy import progress, quantize
-from ldrdeploy.data import Dataset, Frame, frames
+from ldrdeploy.data import Dataset, Frame, Traces, frames
 from ldrdeploy.errors import ModelError
 from ldrdeploy.graph import Graph
 from ldrdeploy.graph.export import to_onnx
 from ldrdeploy.graph.storage import load_graph, save_graph
 from ldrdeploy.pipeline.cache import Cache
-from ldrdeploy.pipeline.folder import FLOAT_GRAPH, FLOAT_ONNX, INT8_ONNX, file_record
+from ldrdeploy.pipeline.folder import (
+    CALIBRATION_TRACES,
+    FLOAT_GRAPH,
+    FLOAT_ONNX,
+    INT8_ONNX,
+    file_record,
+)
 from ldrdeploy.pipeline.inputs import describe, spread
 from ldrdeploy.pipeline.manifest import RaisedLayer, Variant
 from ldrdeploy.pipeline.staging import Draft
@@ -96,6 +102,7 @@ class Quantizer:
         self._size, self._resize = draft.manifest.model.size, draft.manifest.resize
         self._key = (_hash(draft, FLOAT_GRAPH), dataset.fingerprint(), self._resize)
         draft.record(calibration=describe(dataset), calibration_keys=tuple(dataset.keys()))
+        Traces.of(dataset).save(draft.folder / CALIBRATION_TRACES)
 
     def variant(self, name: str, constraints: Constraints) -> Variant:
         if constraints.weights == "float":
@@ -155,20 +162,21 @@ class Compiler:
     Targets with the same models take turns, so that the second reuses the first's object code.
     """
 
-    def __init__(self, packaging: Packaging, cache: Cache) -> None:
-        self._packaging, self._cache = packaging, cache
+    def __init__(self, packaging: Packaging, cache: Cache, resize: str = "bilinear") -> None:
+        self._packaging, self._cache, self._resize = packaging, cache, resize
         self._turns: dict[tuple[str, ...], Lock] = {}
         self._load = lru_cache(load_graph)
 
     def compile(self, target: str, graphs: Mapping[str, Path], folder: Path) -> None:
         hashes = tuple(file_record(path).sha256 for path in graphs.values())
 
-        def build() -> None:
+        def build(empty: Path) -> None:
             with self._turns.setdefault(hashes, Lock()), progress.step(f"Compiling {target}"):
                 loaded = {variant: self._load(path) for variant, path in graphs.items()}
-                get_target(target).build(loaded, self._packaging, folder)
+                get_target(target).build(loaded, self._packaging, empty, self._resize)
 
-        self._cache.fill(("compile", target, list(graphs), hashes, self._packaging), folder, build)
+        key = ("compile", target, list(graphs), hashes, self._packaging, self._resize)
+        self._cache.fill(key, folder, build)
 
     def compile_into(self, draft: Draft, target: str, variants: Mapping[str, Variant]) -> None:
         graphs = {name: draft.folder / variant.graph for name, variant in variants.items()}

@@ -10,11 +10,10 @@ from typing import Any
 from ldrdeploy import quantize
 from ldrdeploy.errors import InputError
 from ldrdeploy.files import is_release
-from ldrdeploy.gates.verdict import Verdict
 from ldrdeploy.graph import Graph
 from ldrdeploy.pipeline import inputs, stages
 from ldrdeploy.pipeline.cache import Cache
-from ldrdeploy.pipeline.folder import FLOAT_GRAPH, Release
+from ldrdeploy.pipeline.folder import CALIBRATION_TRACES, FLOAT_GRAPH, Release
 from ldrdeploy.pipeline.manifest import Manifest, Variant
 from ldrdeploy.pipeline.settings import Settings
 from ldrdeploy.pipeline.source import read_source
@@ -69,7 +68,8 @@ def compile_saved(
     earlier = saved.manifest.packaging
     if earlier.java_package == Packaging(name=earlier.name).java_package:
         packaging = {"java_package": ""} | packaging  # It goes on following the name.
-    changes = {"stage": "compile", "verdict": Verdict(), "accuracy": (), "evaluation": None}
+    judged = ("format", "verdict", "accuracy", "evaluation", "baseline", "regressions")
+    changes = {name: Manifest.model_fields[name].default for name in judged} | {"stage": "compile"}
     with drafting(out, saved.manifest.model_copy(update=changes)) as draft:
         graph = saved.graph()
         draft.record(packaging=replace(earlier, **packaging), versions=tool_versions())
@@ -79,9 +79,10 @@ def compile_saved(
             target: {name: _saved_variant(saved, target, form) for name, form in own.items()}
             for target, own in plan.items()
         }
-        for name in {one.graph for own in found.values() for one in own.values()} - {FLOAT_GRAPH}:
+        graphs = {one.graph for own in found.values() for one in own.values()} - {FLOAT_GRAPH}
+        for name in graphs | ({CALIBRATION_TRACES} & saved.manifest.files.keys()):
             shutil.copyfile(saved.checked(name), draft.folder / name)
-        compiler = stages.Compiler(draft.manifest.packaging, cache)
+        compiler = stages.Compiler(draft.manifest.packaging, cache, draft.manifest.resize)
         with ThreadPoolExecutor(len(found)) as pool:
             list(pool.map(partial(compiler.compile_into, draft), found, found.values()))
         draft.record(targets=found)
@@ -96,6 +97,9 @@ def _float_model(model: Path | str, settings: Settings) -> tuple[Graph, Manifest
     earlier = Release.open(model)
     earlier.require_options(settings.model_options)
     quantize.raised_layers(graph := earlier.graph(), settings.precision)
+    # `optimize` does not resize, so only a later stage has a method to hand on.
+    if earlier.manifest.stage != "optimize" and not settings.resize:
+        settings = replace(settings, resize=earlier.manifest.resize)
     return graph, settings.manifest(earlier.manifest.model, "calibrate")
 
 

@@ -43,6 +43,12 @@ def saved_subjects(
     ]
 
 
+def subject_names(target: str, variants: Iterable[str]) -> list[str]:
+    """The names of the subjects that `saved_subjects` will find once a target is built."""
+    names = [f"{target}/{variant}" for variant in variants]
+    return names + [f"{name} camera" for name in names if target in LIBRARY_TARGETS]
+
+
 def release_subjects(release: Release, targets: Container[str] = TARGET_NAMES) -> list[Subject]:
     found = []
     for target, variants in release.manifest.targets.items():

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ldrdeploy.bench.artifacts import with_standing
 from ldrdeploy.bench.records import Results
 from ldrdeploy.bench.storage import find_results, read_results
 from ldrdeploy.errors import InputError
+from ldrdeploy.gates.results import failures_of, judge_run
+from ldrdeploy.gates.standing import standing
 from ldrdeploy.gates.verdict import Check, Status, Verdict
 from ldrdeploy.pipeline.folder import MANIFEST, Release, file_record, list_files
 from ldrdeploy.targets import get_target
@@ -29,7 +32,10 @@ def verify(
     later = find_results(map(Path, results))
     if others := [one for one in later if one.release.fingerprint != release.fingerprint()]:
         raise InputError(f"--results has those of {others[0].release.name}, not of {folder}.")
-    verdict = sum((one.verdict for one in later), verdict + manifest.verdict)
+    verdict += standing(manifest)
+    for one in later:
+        one.release = with_standing(one.release, manifest)
+        verdict += judge_run(one) if one.command == "gate" else failures_of(judge_run(one))
     if require_device:
         verdict += _gate_devices(release, [read_results(release.folder), *later])
     return verdict

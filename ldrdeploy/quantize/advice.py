@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from itertools import islice
 
-import cv2
 import numpy as np
 
+from ldrdeploy.data.likeness import sign
+from ldrdeploy.data.repeats import same_pictures
 from ldrdeploy.graph import Graph
 from ldrdeploy.quantize.calibration import Calibration, one_thread
 from ldrdeploy.quantize.frames import Image
@@ -15,9 +16,6 @@ from ldrdeploy.quantize.statistics import Floats
 
 _ENOUGH_FRAMES = 32
 _COMPARED_FRAMES = 64
-_THUMBNAIL = (16, 16)
-_SAME_PICTURE = 2.0
-"""The most by which the thumbnails of near-duplicates differ, in RMS grey levels."""
 _UNLIKE_SHARE = 0.6
 _RIDGE = 0.05
 
@@ -53,13 +51,7 @@ def calibration_warnings(calibration: Calibration, evaluation: Iterable[Image] =
 
 def _distinct(frames: Iterable[Image]) -> list[int]:
     """The indices of the frames that look like no earlier one."""
-    kept, thumbnails = [], np.empty((0, np.prod(_THUMBNAIL) * 3), np.float32)
-    for index, rgb in enumerate(frames):
-        thumbnail = cv2.resize(rgb, _THUMBNAIL, interpolation=cv2.INTER_AREA).ravel()
-        if not (np.square(thumbnails - thumbnail).mean(1) <= _SAME_PICTURE**2).any():
-            kept.append(index)
-            thumbnails = np.vstack([thumbnails, thumbnail])
-    return kept
+    return np.unique(same_pictures([sign(rgb) for rgb in frames])).tolist()
 
 
 def _appearance(graph: Graph, frames: Iterable[Image]) -> Floats:

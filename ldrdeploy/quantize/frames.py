@@ -20,7 +20,8 @@ class FrameStore:
     def __init__(self, frames: Iterable[Image], height: int, width: int) -> None:
         self._shape = (height, width, 3)
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        # Closing the buffer would write what it holds, which fails again on a full disk.
+        weakref.finalize(self, self._file.raw.close)
         self._count = 0
         for frame in frames:
             if frame.shape != self._shape or frame.dtype != np.uint8:

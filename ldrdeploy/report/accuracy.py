@@ -1,11 +1,17 @@
 """Accuracy records as rows of text, for the terminal and the page alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 
-from ldrdeploy.gates.records import FLOAT, Accuracy, ClassScore
+from ldrdeploy.bench.records import Results
+from ldrdeploy.gates.records import FLOAT, Accuracy, ClassScore, Regression
 from ldrdeploy.report.terminal import print_line, print_table
 
+TERMS = (
+    "Jaccard (or IoU, for a mask) is the overlap of the found and the true document, from 0 to 1, "
+    "on the frames that have one. Drop is how much of it an artifact loses against the float "
+    "model. Drift is how far its corners lie from the float model's, in input pixels."
+)
 _FIGURES = ("Drop [95% interval]", "Drift px, mean / p99", "Missed", "False")
 _BRIEF_FIGURES = ("Drop", "Drop\nat most", "Drift px\nmean/p99", "Missed\n/false")
 """To fit a terminal of 80 columns."""
@@ -16,8 +22,7 @@ Table = tuple[Sequence[str], list[list[str]]]
 
 def overview(records: Sequence[Accuracy], brief: bool = False) -> Table:
     rows = [
-        [one.subject, one.provenance, f"{one.jaccard.value:.4f}", *_figures(one, one, brief)]
-        for one in records
+        [one.subject, one.provenance, _score(one), *_figures(one, one, brief)] for one in records
     ]
     return _table(("Model", "Scored", records[0].metric), rows, brief)
 
@@ -38,18 +43,73 @@ def classes(records: Sequence[Accuracy], brief: bool = False) -> Table:
     return _table(("Class (frames)", "Model", records[0].metric), rows, brief)
 
 
+def outcomes(records: Sequence[Accuracy]) -> Table:
+    """The figures against the labels, for the records that have any."""
+    measured = [record for record in records if record.figures]
+    thresholds = "/".join(dict.fromkeys(f"{record.threshold:g}" for record in measured))
+    columns = {
+        "success_rate": (f"Score >= {thresholds}", ".1%"),
+        "corner_error": ("Corner error, median", ".2%"),
+        "corner_error_p90": ("p90", ".2%"),
+        "miss_rate": ("Missed", ".1%"),
+        "false_finds": ("False finds", ".1%"),
+        "wrong_classes": ("Wrong class", ".1%"),
+    }
+    columns = {key: columns[key] for key in columns if any(key in one.figures for one in measured)}
+
+    def cell(record: Accuracy, key: str) -> str:
+        figure = record.figures.get(key)
+        return format(figure.measured.value, columns[key][1]) if figure else "-"
+
+    rows = [[record.subject, *(cell(record, key) for key in columns)] for record in measured]
+    return ["Model", *(heading for heading, _ in columns.values())], rows
+
+
+def regressions(by_subject: Mapping[str, Regression]) -> Table:
+    headings = ("Model", "Baseline", "This release", "Loss [95% interval]", "Missed, then/now")
+    return headings, [
+        [
+            subject,
+            f"{found.baseline_jaccard:.4f}",
+            f"{found.jaccard:.4f}",
+            f"{found.loss:z.4f}",
+            f"{found.baseline_missed}/{found.missed}",
+        ]
+        for subject, found in by_subject.items()
+        if found.jaccard is not None
+    ]
+
+
+def device_tables(merged: Sequence[Results]) -> list[Table]:
+    """What devices returned, against the labels and against the baseline."""
+    scored = [run for results in merged for run in results.runs if run.accuracy]
+    by_subject = {run.accuracy.subject: run.regression for run in scored if run.accuracy}
+    return [
+        outcomes([run.accuracy for run in scored if run.accuracy]),
+        regressions({subject: found for subject, found in by_subject.items() if found}),
+    ]
+
+
 def describe_frames(record: Accuracy) -> str:
     clips = f" of {record.clips} clips" if record.clips < record.frames else ""
     truth = "labels" if record.labelled else "the float model, since there are no labels"
-    return f"{record.frames} frames{clips}, against {truth}"
+    kinds = f"{record.documents} with a document, {record.empty} empty"
+    if repeats := record.frames - (record.documents or 0) - record.empty:
+        kinds += f", {repeats} repeated"
+    return f"{record.frames} frames{clips} ({kinds}), against {truth}"
 
 
 def print_accuracy(records: Sequence[Accuracy], by_class: bool = False) -> None:
     print_line(f"Accuracy on {describe_frames(records[0])}", "bold")
     print_table(*overview(records, brief=True))
-    if by_class and records[0].classes:
-        print_line()
-        print_table(*classes(records, brief=True))
+    for headings, rows in (outcomes(records), classes(records, True) if by_class else ((), [])):
+        if rows:
+            print_line()
+            print_table(headings, rows)
+
+
+def _score(record: Accuracy) -> str:
+    return "-" if record.documents == 0 else f"{record.jaccard.value:.4f}"
 
 
 def _figures(record: Accuracy, score: Accuracy | ClassScore, brief: bool) -> list[str]:

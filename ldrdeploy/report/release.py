@@ -6,13 +6,15 @@ from dataclasses import asdict
 from rich.filesize import decimal
 
 from ldrdeploy.bench.records import Results
-from ldrdeploy.bench.storage import read_results
+from ldrdeploy.bench.storage import JUNIT, SUMMARY, read_results
 from ldrdeploy.gates.records import FLOAT
 from ldrdeploy.pipeline.folder import REPORT, Release
 from ldrdeploy.pipeline.manifest import Manifest
 from ldrdeploy.report import accuracy, latency
 from ldrdeploy.report.accuracy import Table
 from ldrdeploy.report.html import render
+from ldrdeploy.report.junit import junit
+from ldrdeploy.report.markdown import summary
 from ldrdeploy.report.terminal import (
     print_facts,
     print_line,
@@ -34,6 +36,9 @@ def print_summary(release: Release, where: str) -> None:
         print_line(f"\nWrote {where}, which has been through no gate.")
         return
     accuracy.print_accuracy(manifest.accuracy)
+    if manifest.regressions:
+        print_line(f"\nAgainst the baseline, {manifest.baseline}", "bold")
+        print_table(*accuracy.regressions(manifest.regressions))
     print_line("\nLatency", "bold")
     headings, rows = _latency(release, read_results(release.folder))
     shown = headings.index("p90 ms") + 1
@@ -42,7 +47,35 @@ def print_summary(release: Release, where: str) -> None:
     print_verdict(manifest.verdict, f"{where}/{REPORT}")
 
 
-def release_page(release: Release, results: Results) -> str:
+def release_reports(release: Release, results: Results) -> dict[str, str]:
+    """The verdict for people and for CI systems, by file name."""
+    manifest, title = release.manifest, results.release.name
+    tables = [
+        accuracy.overview(manifest.accuracy),
+        accuracy.outcomes(manifest.accuracy),
+        accuracy.regressions(manifest.regressions),
+        _latency(release, results),
+    ]
+    frames = f"Accuracy is on {accuracy.describe_frames(manifest.accuracy[0])}. {accuracy.TERMS}"
+    remarks = [_meaning(manifest), frames, *manifest.notes, *raised_layers(manifest)]
+    return {
+        REPORT: _page(release, results),
+        JUNIT: junit(manifest.verdict, title),
+        SUMMARY: summary(title, manifest.verdict, tables, remarks),
+    }
+
+
+def _meaning(manifest: Manifest) -> str:
+    if not manifest.passed:
+        return "Do not ship this release."
+    return (
+        f"All {len(manifest.verdict.checks)} checks passed. PASSED means that the artifacts are as "
+        "good as the float model on these frames, within the limits. Whether the float model is "
+        "good enough for your product is yours to judge."
+    )
+
+
+def _page(release: Release, results: Results) -> str:
     manifest = release.manifest
     artifacts = [record for record in manifest.accuracy if record.subject != FLOAT]
     return render(
@@ -53,6 +86,10 @@ def release_page(release: Release, results: Results) -> str:
         frames=accuracy.describe_frames(manifest.accuracy[0]),
         overview=accuracy.overview(manifest.accuracy),
         classes=accuracy.classes(manifest.accuracy),
+        outcomes=accuracy.outcomes(manifest.accuracy),
+        regressions=accuracy.regressions(manifest.regressions),
+        meaning=_meaning(manifest),
+        terms=accuracy.TERMS,
         latency=_latency(release, results),
         notes=[*manifest.notes, *raised_layers(manifest)],
         settings=_settings(manifest),
@@ -72,6 +109,8 @@ def raised_layers(manifest: Manifest) -> Iterator[str]:
                     if time
                     else "the time was not measured"
                 )
+                if variant.float_time:
+                    cost += f", and {variant.float_time:.2f}x the time of an all-float build"
                 yield (
                     f"{target}/{name} keeps {', '.join(layer.name for layer in variant.raised)} in "
                     f"float: {work:.1%} of the multiply-adds; {cost}."

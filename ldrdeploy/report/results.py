@@ -6,10 +6,10 @@ from ldrdeploy.bench import storage
 from ldrdeploy.bench.records import Results
 from ldrdeploy.gates.results import label_devices
 from ldrdeploy.gates.verdict import Status, Verdict
-from ldrdeploy.report import latency, terminal
+from ldrdeploy.report import accuracy, latency, terminal
 from ldrdeploy.report.compare.page import page
 from ldrdeploy.report.junit import junit
-from ldrdeploy.report.markdown import summary
+from ldrdeploy.report.markdown import results_summary
 
 _COSTLIEST_LAYERS = 5
 
@@ -18,7 +18,7 @@ def reports(merged: Sequence[Results], verdict: Verdict) -> dict[str, str]:
     """By file name."""
     return {
         storage.JUNIT: junit(verdict, merged[0].release.name),
-        storage.SUMMARY: summary(merged, verdict),
+        storage.SUMMARY: results_summary(merged, verdict),
         storage.PAGE: page(merged, verdict),
     }
 
@@ -27,6 +27,8 @@ def print_results(merged: Sequence[Results], verdict: Verdict, ending: str) -> N
     _print(latency.DEVICE_HEADINGS, latency.device_rows(*merged))
     _print(latency.HEADINGS, latency.rows(*merged))
     _print(latency.ACCURACY_HEADINGS, latency.accuracy_rows(*merged))
+    for table in accuracy.device_tables(merged):
+        _print(*table)
     for label, _, device in label_devices(merged):
         for run in device.runs:
             costliest = sorted(run.layers, key=lambda layer: -layer[1])[:_COSTLIEST_LAYERS]
@@ -42,6 +44,7 @@ def print_results(merged: Sequence[Results], verdict: Verdict, ending: str) -> N
             terminal.print_line(
                 terminal.coloured(check.status) + f"  {check.subject}: {check.message}"
             )
+    terminal.print_notes(list(dict.fromkeys(note for one in merged for note in one.notes)))
     terminal.print_verdict(verdict, ending)
 
 

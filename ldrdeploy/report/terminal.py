@@ -16,7 +16,7 @@ from ldrdeploy.text import printable
 if TYPE_CHECKING:
     from ldrdeploy.gates.verdict import Status, Verdict
 
-COLOURS = {"pass": "green", "fail": "red", "undecided": "yellow"}
+COLOURS = {"pass": "green", "fail": "red", "undecided": "yellow", "ungated": "default"}
 _LOG_WIDTH = 200
 
 
@@ -83,5 +83,7 @@ def print_verdict(verdict: "Verdict", ending: str = "") -> None:
     print_line()
     for check in verdict.problems:
         print_line(coloured(check.status) + f"  {check.subject}, {check.gate}: {check.message}")
+        if check.frames:
+            print_line(f"    See {', '.join(frame.name for frame in check.frames[:3])}.", "dim")
     word = Text(verdict.status.word, f"bold {COLOURS[verdict.status]}")
     print_line(Text.assemble(word, f"  {ending}" if ending else ""))

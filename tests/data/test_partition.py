@@ -1,23 +1,21 @@
 import shutil
 
 import numpy as np
-import pytest
 from PIL import Image
 
-from ldrdeploy.data import held_out, load_dataset, split
-from ldrdeploy.errors import DataError
-from tests.data.writers import HEADER, TRUTH, counting_video, joined, plain_csv, text
+from ldrdeploy.data import Traces, held_out, load_dataset, split
+from tests.data.writers import HEADER, TRUTH, joined, plain_csv, text
 
 
-def labelled(folder, names, moves=None):
-    """Different images whose documents lie at random, or as `moves` says."""
+def labelled(folder, names):
+    """Different images whose documents lie at random. Each subfolder is a stated clip."""
     rng = np.random.default_rng(0)
-    rows = [HEADER]
-    for index, name in enumerate(names):
+    rows = [f"{HEADER},clip"]
+    for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(rng.integers(0, 256, (40, 40), np.uint8)).save(folder / name)
-        move = rng.uniform(0, 20, 2) if moves is None else moves[index]
-        rows.append(f"{name},{joined(np.divide(TRUTH['upright'], 15) + move)},1")
+        corners = joined(np.divide(TRUTH["upright"], 15) + rng.uniform(0, 20, 2))
+        rows.append(f"{name},{corners},1,{name.rpartition('/')[0]}")
     return load_dataset(text(folder / "labels.csv", "\n".join(rows)))
 
 
@@ -29,12 +27,6 @@ def test_numbered_photos_stand_alone(tmp_path):
     dataset = labelled(tmp_path, [f"IMG_{n:04}.png" for n in range(40)])
     calibration, evaluation = split(dataset)
     assert (len(clips(dataset)), len(calibration), len(evaluation)) == (40, 10, 30)
-
-
-def test_a_document_that_moves_smoothly_is_one_clip(tmp_path):
-    dataset = labelled(tmp_path, [f"{n}.png" for n in range(40)], np.arange(40) / 2)
-    with pytest.raises(DataError, match="All frames belong to one clip"):
-        split(dataset)
 
 
 def test_clips_stay_on_one_side_even_past_the_limit(tmp_path):
@@ -62,13 +54,8 @@ def test_labels_by_position_are_told_from_labels_that_follow_the_document(tmp_pa
 def test_a_copied_frame_holds_its_whole_clip_out(tmp_path):
     dataset = labelled(tmp_path / "data", [f"{c}/frame_{n}.png" for c in "abc" for n in range(3)])
     shutil.copy(dataset[4].path, tmp_path / "renamed.png")
-    remaining = held_out(dataset, load_dataset(tmp_path / "renamed.png", labelled=False))
+    remaining = held_out(dataset, Traces.of(load_dataset(tmp_path / "renamed.png", labelled=False)))
     assert {sample.name[0] for sample in remaining} == {"a", "c"}
-
-
-def test_other_frames_of_a_video_are_held_out(tmp_path):
-    dataset = load_dataset(counting_video(tmp_path / "a.avi"), labelled=False)
-    assert not held_out(dataset.subset([2, 3]), dataset.subset([0]))
 
 
 def test_the_fingerprint_follows_the_content_and_not_the_place(tmp_path):
@@ -79,5 +66,5 @@ def test_the_fingerprint_follows_the_content_and_not_the_place(tmp_path):
     assert load_dataset(there).fingerprint() != dataset.fingerprint()
     before = dataset.fingerprint()
     labels = tmp_path / "here" / "labels.csv"
-    text(labels, labels.read_text().replace(",1\n", ",2\n"))
+    text(labels, labels.read_text().replace(",1,\n", ",2,\n"))
     assert load_dataset(labels).fingerprint() != before

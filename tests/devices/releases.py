@@ -9,6 +9,7 @@ import onnx
 from PIL import Image
 
 from ldrdeploy.devices import programs
+from ldrdeploy.gates.verdict import Status, Verdict
 from ldrdeploy.graph import Graph, Node, Shape, ops
 from ldrdeploy.graph.export import to_onnx
 from ldrdeploy.native import toolchain
@@ -46,7 +47,9 @@ def build_library(path, abi, **defines):
 
 
 @cache
-def write_release(root, targets=("linux",), abis=None, padding=0, version="1.0.0", **defines):
+def write_release(
+    root, targets=("linux",), abis=None, padding=0, version="1.0.0", status="pass", **defines
+):
     """`defines` go to stand_in.c. Equal arguments give the same folder: do not change it."""
     folder = root / f"release{write_release.cache_info().misses}"
     packaging, variants = Packaging(version=version, min_ios=17), {}
@@ -67,6 +70,7 @@ def write_release(root, targets=("linux",), abis=None, padding=0, version="1.0.0
         model=ModelRecord(
             name="toy", sha256="0", kind="corners", size=(SIDE, SIDE), class_heads=(2,)
         ),
+        verdict=Verdict.of("made-up", "toy", Status(status), "A test wrote this."),
         packaging=packaging,
         targets={
             target: {

@@ -13,7 +13,7 @@ from ldrdeploy.bench.sampling import samplers
 from ldrdeploy.devices import get_device
 from ldrdeploy.pipeline.folder import Release
 
-LOOSE = ("--max-slowdown", 1)
+LOOSE = ("--max-slowdown", "100%")
 """So that a loaded machine decides nothing here."""
 
 
@@ -184,3 +184,61 @@ def test_devices_describes_the_named_ones(run, release):
     (found,) = run("devices", "local", "--json")["devices"]
     assert found["info"]["abi"] == "x86_64"
     assert found["info"]["clusters"][0]["cpus"]
+
+
+GENEROUS = ("--device", "local", "--latency-only", "--max-latency-ms", 1000)
+
+
+@pytest.mark.parametrize(("verdict", "status"), [("fail", 1), ("undecided", 3)])
+def test_no_measurement_makes_up_for_the_releases_own_verdict(verdict, status, run, release):
+    unfit = release(status=verdict)
+    assert "its own gates" in run("gate", unfit, *GENEROUS, "--out", "out", status=status)
+    run("gate", "--results", "out", status=status)
+    assert "PASSED" not in run("bench", unfit, status=int(verdict == "fail"))
+
+
+def test_a_baseline_that_failed_is_refused(run, release):
+    words = ("gate", release(), *GENEROUS, *LOOSE, "--baseline")
+    assert "FAILED its own gates" in run(*words, release(status="fail"), status=2)
+    assert "not known to have passed" in run(*words, release(status="undecided"))
+
+
+def test_bench_gates_nothing_and_stands_for_no_device(run, release, frames):
+    printed = run("bench", release(), "--out", "timed")
+    assert "UNGATED" in printed
+    assert all("PASSED" not in file.read_text() for file in Path("timed").iterdir())
+    run("gate", "--results", "timed", status=3)
+    assert "PASSED" in run("bench", release(), "--data", frames, "--out", "scored")
+    assert "local, require" in run("gate", "--results", "scored", "--require", "local", status=3)
+
+
+def test_a_later_run_does_not_erase_a_failed_gate(run, release):
+    words = ("--device", "local", "--latency-only", "--out", "out", "--max-latency-ms")
+    run("gate", release(), *words, 0.0001, status=1)
+    assert "An earlier run into this folder failed" in run("gate", release(), *words, 1000)
+    run("bench", release(), "--out", "out")
+    run("gate", "--results", "out", status=1)
+    run("gate", release(padding=9), *words, 1000)  # Other artifacts start afresh.
+    run("gate", "--results", "out")
+    (kept,) = Path("out").glob("failed-*")
+    run("gate", "--results", kept, status=1)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--max-drop 0", "--max-drop needs frames"),
+        ("--min-jaccard 0.7", "--min-jaccard needs frames"),
+        ("--max-miss-rate 1%", "--max-miss-rate needs frames"),
+        ("--max-size-growth 5%", "needs --baseline"),
+    ],
+)
+def test_a_typed_limit_that_cannot_be_checked_is_refused(words, message, run, release):
+    assert message in run("gate", release(), *GENEROUS, *words.split(), status=2)
+    run("gate", release(), *GENEROUS, "--out", "out")
+    assert message in run("gate", "--results", "out", *words.split(), status=2)
+
+
+def test_a_configured_limit_may_wait_for_another_command_but_says_so(run, release):
+    Path("ldrdeploy.toml").write_text('max-drop = "0.1%"\n')
+    assert "not checked in this run: --max-drop" in run("gate", release(), *GENEROUS)

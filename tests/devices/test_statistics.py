@@ -109,7 +109,7 @@ def test_results_of_other_artifacts_do_not_merge(run):
     [
         (lambda text: text[:-50], "is damaged"),
         (lambda text: "[]", "is not results"),
-        (lambda text: text.replace('"results_format":1', '"results_format":9'), "format 9"),
+        (lambda text: text.replace('"results_format":2', '"results_format":9'), "format 9"),
         (lambda text: text.replace("[[1000000,1000000,1000000]]", "[[]]"), "is damaged at devices"),
         (lambda text: text.replace("]]}", "],[5]]}", 1), "is damaged at devices"),
     ],
@@ -118,3 +118,19 @@ def test_damaged_results_are_bad_input(change, message, run):
     path = save(Path("a"), results("adb:a", STEADY, STEADY)) / "results.json"
     path.write_text(change(path.read_text()))
     assert message in run("gate", "--results", path, status=2)
+
+
+@pytest.mark.parametrize(
+    ("limit", "status"),
+    [("25%", 0), ("0.25", 0), (" 10 % ", 1), ("250%", 0), ("25", 2), ("1", 2), ("-100%", 2)],
+)
+def test_a_limit_is_a_fraction_or_a_percentage(limit, status, run):
+    save(Path("slow"), results("adb:a", [1.2 * one for one in STEADY], STEADY))
+    printed = run("gate", "--results", "slow", "--max-slowdown", limit, status=status)
+    assert limit != "25" or "write 25% or 0.25" in printed
+
+
+@pytest.mark.parametrize(("factor", "status"), [(0.8, 0), (0.95, 1)])
+def test_a_negative_slowdown_demands_a_speed_up(factor, status, run):
+    save(Path("fast"), results("adb:a", [factor * one for one in STEADY], STEADY))
+    run("gate", "--results", "fast", "--max-slowdown", "-10%", status=status)

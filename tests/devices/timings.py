@@ -24,7 +24,9 @@ def timing(milliseconds, **fields):
 
 def release(version):
     artifacts = {"android": ArtifactRecord(fingerprint=version, bytes=1000)}
-    return ReleaseRecord(name=f"LDRNet {version}", fingerprint=version, artifacts=artifacts)
+    return ReleaseRecord(
+        name=f"LDRNet {version}", fingerprint=version, artifacts=artifacts, status="pass"
+    )
 
 
 def results(device, milliseconds, baseline=None, version="2", soc="Chip", **fields):
@@ -34,14 +36,15 @@ def results(device, milliseconds, baseline=None, version="2", soc="Chip", **fiel
         "placement": Placement(name="big"),
     } | fields
     measured = {"timings": [timing(milliseconds)], "baseline": baseline and timing(baseline)}
-    run = Run(variant="int8", precision="int8", gated=True, **measured, **fields)
+    run = Run(variant="int8", precision="int8", gated=True, outputs="sound", **measured, **fields)
     info = DeviceInfo(model="Phone", soc=soc, os="Android 14", abi="aarch64")
     return Results(
         created=datetime(2026, 1, 1, tzinfo=UTC),
         command="gate",
+        requested=(device,),
         release=release(version),
         baseline=baseline and release("1"),
-        devices=[DeviceResults(name=device, info=info, runs=[run])],
+        devices=[DeviceResults(name=device, info=info, planned=[run.title], runs=[run])],
     )
 
 

@@ -17,7 +17,7 @@ from ldrdeploy.gates.limits import Limits
 from ldrdeploy.gates.orientation import gate_corner_order
 from ldrdeploy.gates.predictions import Predictions, predict
 from ldrdeploy.gates.scoring import Scorer
-from ldrdeploy.gates.statistics import mean_over_clips
+from ldrdeploy.gates.statistics import Selection
 from ldrdeploy.gates.verdict import Status, Verdict
 
 NAMES = geometry.CORNER_NAMES
@@ -51,7 +51,7 @@ def changed(array, where, value):
 
 @given(st.lists(st.floats(-1, 1), min_size=2, max_size=30))
 def test_independent_frames_get_students_interval(values):
-    interval = mean_over_clips(values, range(len(values)))
+    interval = Selection.of(range(len(values))).mean(values)
     margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
     assert interval.high - interval.value == pytest.approx(margin, abs=1e-9)
 
@@ -60,7 +60,7 @@ def test_the_interval_covers_the_mean_where_frames_of_uneven_clips_agree():
     random = np.random.default_rng(1)
     clips = np.repeat(np.arange(12), random.integers(5, 200, 12))
     draws = (random.normal(size=12)[clips] + random.normal(0, 0.1, len(clips)) for _ in range(600))
-    intervals = [mean_over_clips(values, clips) for values in draws]
+    intervals = [Selection.of(clips).mean(values) for values in draws]
     assert 0.93 < np.mean([one.low <= 0 <= one.high for one in intervals]) < 0.99
 
 
@@ -138,7 +138,7 @@ def test_without_labels_the_float_model_is_the_truth_and_the_verdict_says_so():
     scorer, reference = scene(labelled=False)
     verdict = gate_float(scorer.accuracy("float", reference, "host", ""), Limits())
     assert "min-jaccard" not in [check.gate for check in verdict.checks]
-    assert "served as truth" in verdict.caveats[0]
+    assert "served as truth" in verdict.caveats[-1]
     assert "max-drop" in judged(scorer, replace(reference, corners=reference.corners + 0.01))[1]
 
 
@@ -158,13 +158,13 @@ def test_the_corner_order_that_is_named_is_the_models(real, stated):
     truth = scene(40)[1].corners
     given_by_model = truth[:, [NAMES.index(name) for name in real]]
     read = given_by_model[:, [stated.index(name) for name in NAMES]]
-    verdict = gate_corner_order(truth, read, np.arange(40), stated, "own")
+    verdict = gate_corner_order(truth, read, Selection.of(range(40)), stated, "own")
     assert verdict.status == (Status.PASS if real == stated else Status.FAIL)
     assert real == stated or f"--corner-order {','.join(real)}" in verdict.problems[0].message
 
 
 def test_labels_by_position_pass_with_turned_documents():
-    truth, clips = scene(40)[1].corners, np.arange(40)
+    truth, clips = scene(40)[1].corners, Selection.of(range(40))
     anyhow = np.array([np.roll(quad, index, 0) for index, quad in enumerate(truth)])
     verdict = gate_corner_order(truth, anyhow, clips, NAMES, "position")
     assert verdict.status == Status.PASS

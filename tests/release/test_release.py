@@ -42,7 +42,7 @@ def test_the_release_has_the_public_layout_and_no_path_or_photo(project, tmp_pat
         *(f"android/{abi}/libldrnet.so" for abi in ("arm64-v8a", "armeabi-v7a", "x86_64")),
     } <= files.keys()
     manifest = json.loads(files.pop("manifest.json"))
-    assert (manifest["format"], manifest["verdict"]["status"]) == (1, "pass")
+    assert (manifest["format"], manifest["verdict"]["status"]) == (2, "pass")
     assert manifest["files"].keys() == files.keys()
     scored = {record["subject"]: record["provenance"] for record in manifest["accuracy"]}
     assert scored.keys() >= {"float", "onnx/int8", *(f"{name}/int8" for name in TARGET_NAMES)}

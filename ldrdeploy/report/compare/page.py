@@ -1,29 +1,37 @@
 """The comparison as one self-contained page."""
 
-import base64
-import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ldrdeploy.bench.records import Results
-from ldrdeploy.errors import DataError
-from ldrdeploy.gates.records import FrameScore
 from ldrdeploy.gates.verdict import Verdict
-from ldrdeploy.report import latency
+from ldrdeploy.pipeline.manifest import Manifest
+from ldrdeploy.report import accuracy, latency
 from ldrdeploy.report.compare import charts, table
 from ldrdeploy.report.html import render
-
-_PHOTO_SIZE = (480, 480)
+from ldrdeploy.report.photos import read_photos
 
 
 def page(
-    merged: Sequence[Results], verdict: Verdict | None = None, photos_from: Path | None = None
+    merged: Sequence[Results],
+    verdict: Verdict | None = None,
+    photos_from: Path | None = None,
+    releases: Mapping[str, Manifest] | None = None,
 ) -> str:
-    rows = table.compare(merged)
+    """`releases` are by title. Their own frames are shown beside those that devices scored."""
+    rows, releases = table.compare(merged), releases or {}
     # A run has a row for each mode, and one for its baseline; its first own row stands for it.
     runs = list({id(row.run): row for row in reversed(rows) if not row.is_baseline}.values())[::-1]
-    scored = [row for row in runs if row.run.accuracy]
-    worst = [frame for row in scored if row.run.accuracy for frame in row.run.accuracy.worst]
+    scored = [(title, manifest.accuracy) for title, manifest in releases.items()]
+    for results in merged:
+        if records := tuple(run.accuracy for run in results.runs if run.accuracy):
+            scored.append((f"{results.release.name} on devices", records))
+    # Without a verdict of its own, the page explains those that its inputs came with.
+    verdicts = [(title, manifest.verdict) for title, manifest in releases.items()]
+    verdicts += [(f"{one.release.name} on devices", one.verdict) for one in merged if not verdict]
+    explained = [(f"Why {title} is {one.status.word}", one) for title, one in verdicts]
+    shown = [frame for _, records in scored for record in records for frame in record.worst]
+    shown += [frame for _, one in verdicts for check in one.problems for frame in check.frames]
     devices = {row.label: row.device for row in rows}
     return render(
         "compare.html",
@@ -38,27 +46,13 @@ def page(
             for one in devices.values()
             if one.info
         ],
+        cells=[row.cells() for row in rows],
         scored=scored,
+        explained=explained,
+        outcomes=accuracy.outcomes([record for _, records in scored for record in records]),
+        terms=accuracy.TERMS,
         profiled=[row for row in runs if row.run.layers],
-        photos=_photos(worst, photos_from) if photos_from else {},
+        photos=read_photos(shown, photos_from) if photos_from else {},
         charts=charts,
         latency=latency,
     )
-
-
-def _photos(frames: Sequence[FrameScore], data: Path) -> dict[str, str]:
-    """Data URLs, by the frame's name."""
-    from PIL import Image
-
-    from ldrdeploy.data import load_dataset, read_frame
-
-    samples = {(one.name, one.size): one for one in load_dataset(data, labelled=False)}
-    photos = {}
-    for name, size in dict.fromkeys((frame.name, frame.size) for frame in frames):
-        if (name, size) not in samples:
-            raise DataError(f"{data} has no frame {name}; name the --data that was measured.")
-        image = Image.fromarray(read_frame(samples[name, size]))
-        image.thumbnail(_PHOTO_SIZE)
-        image.save(encoded := io.BytesIO(), "JPEG")
-        photos[name] = f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
-    return photos

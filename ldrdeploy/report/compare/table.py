@@ -1,7 +1,5 @@
 """The comparison's rows: one for each device, release, artifact, placement and mode."""
 
-import csv
-import io
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,6 +10,7 @@ import numpy as np
 from ldrdeploy.bench.records import DeviceResults, Results, Run, Timing
 from ldrdeploy.gates.latency import geometric_mean, log_percentiles, paired_logs
 from ldrdeploy.gates.verdict import Interval
+from ldrdeploy.report import spreadsheet
 from ldrdeploy.report.latency import instruction_set, number, recommendations
 
 HEADINGS = (
@@ -126,6 +125,10 @@ def notes(merged: Sequence[Results], rows: Sequence[Row]) -> list[str]:
         found.append("Scores and instruction counts from QEMU are emulated.")
     if len({results.data for results in merged} - {None}) > 1:
         found.append("The scores were taken on different frames.")
+    if len({results.results_format for results in merged if results.data}) > 1:
+        found.append(
+            "Scores from ldrdeploy 0.1 count empty frames as 1; later ones leave them out."
+        )
     devices = [device for results in merged for device in results.devices]
     faults = [device.fault for device in devices] + [
         run.fault for one in devices for run in one.runs
@@ -133,27 +136,14 @@ def notes(merged: Sequence[Results], rows: Sequence[Row]) -> list[str]:
     broken = [
         f"{row.device.name}: the outputs of row {row.number} are {row.run.outputs}."
         for row in rows
-        if row.run.outputs not in (None, "sound")
+        if row.run.broken
     ]
     return list(dict.fromkeys(filter(None, found + recommendations(*merged) + faults + broken)))
 
 
 def as_csv(rows: Sequence[Row]) -> str:
     records = [row.record() for row in rows]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(max(records, key=len, default=["row"])))
-    writer.writeheader()
-    writer.writerows({key: _inert(value) for key, value in one.items()} for one in records)
-    # The mark tells spreadsheets that this is UTF-8.
-    return "\ufeff" + text.getvalue()
-
-
-def _inert(value: Any) -> Any:
-    """A cell. A spreadsheet would run text that starts like a formula."""
-    if isinstance(value, float):
-        return f"{value:.8g}"
-    formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if formula else value
+    return spreadsheet.as_csv(list(max(records, key=len, default=["row"])), records)
 
 
 def _rows(results: Results, device: DeviceResults, label: str) -> list[Row]:

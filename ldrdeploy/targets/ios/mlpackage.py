@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tempfile
 import uuid
 from pathlib import Path
 from typing import Any
@@ -57,8 +58,10 @@ def read_program(package: Path) -> Any:
     """The package's MIL function with its weights, type-checked by coremltools."""
     specification = read_specification(package)
     version = specification.specificationVersion
-    with builder_lock:
-        return milproto.load(specification, version, str(package / _WEIGHTS)).functions["main"]
+    # coremltools takes only UTF-8 paths, and the package's need not be one.
+    with builder_lock, tempfile.TemporaryDirectory() as scratch:
+        (weights := Path(scratch, "weights")).symlink_to(package.absolute() / _WEIGHTS)
+        return milproto.load(specification, version, str(weights)).functions["main"]
 
 
 def _write_specification(specification: Any, package: Path) -> None:
