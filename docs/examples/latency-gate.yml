@@ -16,6 +16,8 @@ env:
 jobs:
   build:
     runs-on: ubuntu-latest
+    outputs:
+      baseline: ${{ steps.baseline.outcome }}
     steps:
       - uses: actions/checkout@v4
         with:
@@ -31,10 +33,20 @@ jobs:
       - name: Build the candidate
         working-directory: candidate
         run: ldrdeploy release --out ../releases/candidate
+      - name: Summarise the candidate
+        if: ${{ !cancelled() && hashFiles('releases/candidate/summary.md') != '' }}
+        run: cat releases/candidate/summary.md >> "$GITHUB_STEP_SUMMARY"
       - name: Build the baseline
+        id: baseline
+        # A base commit that fails must not block the change that mends it.
+        continue-on-error: true
         working-directory: baseline
         run: ldrdeploy release --out ../releases/baseline
+      - name: Say that there is no baseline
+        if: ${{ steps.baseline.outcome == 'failure' }}
+        run: echo "::warning::The base commit did not pass, so nothing is compared with it."
       - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }} # A release that failed has the report that says why.
         with:
           name: releases
           path: releases
@@ -55,9 +67,15 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
+        # It fails on a fresh self-hosted Mac, so the lab's machines use their own Python.
+        if: ${{ runner.environment == 'github-hosted' }}
         with:
           python-version: "3.12"
-      - run: pip install "$LDRDEPLOY"
+      - name: Install
+        run: |
+          python3 -m venv "$RUNNER_TEMP/venv"
+          "$RUNNER_TEMP/venv/bin/pip" install "$LDRDEPLOY"
+          echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
       - uses: actions/download-artifact@v4
         with:
           name: releases
@@ -66,9 +84,10 @@ jobs:
         env:
           DEVICE: ${{ matrix.device }}
           TEAM: ${{ vars.APPLE_TEAM_ID }}
+          BASELINE: ${{ needs.build.outputs.baseline == 'success' && 'releases/baseline' || '' }}
         # The verdict job decides, once it knows how many devices there are.
         run: |
-          ldrdeploy gate releases/candidate --baseline releases/baseline \
+          ldrdeploy gate releases/candidate ${BASELINE:+--baseline "$BASELINE"} \
             --device "$DEVICE" --team-id "$TEAM" --out results || test -f results/results.json
       - uses: actions/upload-artifact@v4
         with:

@@ -201,6 +201,8 @@ class Scorer:
             known, truth = self.stated_classes > 0, theirs.classes.copy()
             truth[known, 0] = self.stated_classes[known]
             wrong, float_wrong = ((one.classes != truth).any(1) for one in (ours, theirs))
+            # Where no label gives the class, a document that the float model misses has none.
+            wrong &= known | theirs.present
             all_labelled = labelled and bool(known[self.present].all()) and truth.shape[1] == 1
             remarks = _class_remarks(ours.classes, truth)
             yield "class", pair.mistakes(wrong, float_wrong, all_labelled, remarks=remarks)

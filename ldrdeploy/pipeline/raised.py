@@ -86,9 +86,8 @@ def _timed(
 
 def _host_library(graph: Path, instruction_set: str, folder: Path, cache: Cache) -> Runner:
     """A library with the kernels of one instruction set only, which takes seconds to build."""
-    library = folder / "model.so"
 
-    def build() -> None:
+    def build(empty: Path) -> None:
         from ldrdeploy.kernels.isa import ARCHITECTURES
         from ldrdeploy.native.library import link_library
         from ldrdeploy.native.model import compile_model
@@ -96,10 +95,10 @@ def _host_library(graph: Path, instruction_set: str, folder: Path, cache: Cache)
         architecture = ARCHITECTURES[HOST_MACHINE]
         wanted = [isa for isa in architecture.instruction_sets if isa.name == instruction_set]
         model = compile_model(load_graph(graph), architecture, wanted)
-        link_library(model, "model", "linux", library)
+        link_library(model, "model", "linux", empty / "model.so")
 
     cache.fill(("host-library", file_record(graph).sha256, instruction_set), folder, build)
-    return LibraryRunner(library, "model")
+    return LibraryRunner(folder / "model.so", "model")
 
 
 def _fastest(runners: list[Runner], size: tuple[int, int]) -> list[float]:

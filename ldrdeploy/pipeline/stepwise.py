@@ -109,7 +109,7 @@ def _saved_variant(saved: Release, target: str, constraints: Constraints) -> Var
     for variants in saved.manifest.targets.values():
         for variant in variants.values():
             if variant.constraints == constraints:
-                return variant.model_copy(update={"raised_time": None})
+                return variant.model_copy(update={"raised_time": None, "float_time": None})
     raise InputError(
         f"{saved.folder} was not calibrated for what {target} needs with these flags; run "
         "`ldrdeploy calibrate` with them."

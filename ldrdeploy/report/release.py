@@ -110,7 +110,7 @@ def raised_layers(manifest: Manifest) -> Iterator[str]:
                     else "the time was not measured"
                 )
                 if variant.float_time:
-                    cost += f", and {variant.float_time:.2f}x the time of an all-float build"
+                    cost += f", and {variant.float_time:.2f}x that of an all-float build"
                 yield (
                     f"{target}/{name} keeps {', '.join(layer.name for layer in variant.raised)} in "
                     f"float: {work:.1%} of the multiply-adds; {cost}."

@@ -108,7 +108,7 @@ def test_a_gate_runs_and_leaves_only_the_runner_and_the_library(phone, run, andr
         "--data",
         frames,
         "--max-slowdown",
-        3,
+        "300%",
         "--json",
     )
     (device,) = results["devices"]

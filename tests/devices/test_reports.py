@@ -12,7 +12,7 @@ import pytest
 from ldrdeploy.devices.records import Placement
 from ldrdeploy.gates.results import judge
 from ldrdeploy.report.junit import junit
-from ldrdeploy.report.markdown import summary
+from ldrdeploy.report.markdown import results_summary
 from tests.devices.timings import results, save
 
 TIMES = [1.0, 1.02, 0.98, 1.01, 0.99, 1.0]
@@ -69,12 +69,12 @@ def test_what_a_device_calls_itself_stays_text(run):
     assert "<script" not in Path("out/page.html").read_text()
     verdict = judge([one])
     assert HOSTILE[:-1] in ElementTree.fromstring(junit(verdict, "name"))[0][-3].get("classname")
-    assert r"\<script\>alert" in summary([one], verdict)
-    assert r"\| \[a\]" in summary([one], verdict)
+    assert r"\<script\>alert" in results_summary([one], verdict)
+    assert r"\| \[a\]" in results_summary([one], verdict)
 
 
 def test_undecided_is_an_error_in_junit():
-    root = ElementTree.fromstring(junit(judge([results("adb:a", TIMES)], ["adb:b"]), "name"))
+    root = ElementTree.fromstring(junit(judge([results("adb:a", TIMES, TIMES)], ["adb:b"]), "name"))
     assert root.get("errors") == "1"
     assert root.find(".//testcase[@classname='adb:b']/error") is not None
 

@@ -173,7 +173,7 @@ def test_verify_can_require_a_device_for_each_target(project):
     [
         ("{", "damaged"),
         ("[]", "not the manifest"),
-        ('{"tool": "ldrdeploy", "format": 2}', "format 2"),
+        ('{"tool": "ldrdeploy", "format": 3}', "format 3"),
         ('{"tool": "ldrdeploy", "format": 1}', "damaged at model"),
     ],
 )

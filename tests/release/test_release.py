@@ -91,7 +91,7 @@ def test_the_gate_judges_the_saved_file(project, monkeypatch):
     """A compiler that turns the corners round fails, though the quantized model is right."""
     target = get_target("openvino")
 
-    def faulty_build(graphs, packaging, folder, build=target.build):
+    def faulty_build(graphs, packaging, folder, resize, build=target.build):
         graph = graphs["int8"]
         head = graph[graph.outputs["corners"]]
         turned = {name: np.roll(getattr(head.op, name), 4, 0) for name in ("weight", "bias")}

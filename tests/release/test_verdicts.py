@@ -137,6 +137,11 @@ def test_the_float_models_classes_are_held_to_the_labels():
     assert check(frames, "class", "float").frames[0].remark == "class 1, not 2"
 
 
+def test_finding_what_the_float_model_misses_is_no_mistake():
+    frames = documents(40, label=None) + documents(5, "hard", label=None, float_found=0)
+    assert check(frames, "class").status == "pass"
+
+
 def test_a_pass_states_the_losses_that_its_frames_cannot_exclude():
     (caveat,) = undetectable_losses([records(documents(30) * 2)[1]]).caveats
     assert f"up to {1 - 0.025 ** (1 / 30):.1%}" in caveat and "30 different frames" in caveat

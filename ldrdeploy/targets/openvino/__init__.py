@@ -9,7 +9,6 @@ from pathlib import Path
 from ldrdeploy.graph import Graph
 from ldrdeploy.quantize.constraints import Constraints
 from ldrdeploy.targets.contract import Packaging, Runner
-from ldrdeploy.targets.templates import render, resize_facts
 
 MODEL_FILE = "model.xml"
 
@@ -27,6 +26,7 @@ def build(
     graphs: Mapping[str, Graph], packaging: Packaging, folder: Path, resize: str = "bilinear"
 ) -> None:
     from ldrdeploy.targets.openvino import ir, lowering
+    from ldrdeploy.targets.templates import render, resize_facts
 
     graph, prefix = graphs["int8"], packaging.name.lower()
     ir.save(lowering.lower(graph), folder / MODEL_FILE)
