@@ -132,7 +132,9 @@ class Release:
         An option at its default counts as given only if `stated` has its name.
         """
         defaults = to_jsonable_python(type(options)())
-        folded, given = defaults | self.manifest.model.options, to_jsonable_python(options)
+        # Format 1 has no corner units, and took every model's corners for fractions.
+        folded = defaults | {"corner_units": "fraction"} | self.manifest.model.options
+        given = to_jsonable_python(options)
         if folded["mean"] or folded["std"]:
             folded["normalize"] = None  # They took its place.
         for name, default in defaults.items():

@@ -29,7 +29,7 @@ def page(
     # Without a verdict of its own, the page explains those that its inputs came with.
     verdicts = [(title, manifest.verdict) for title, manifest in releases.items()]
     verdicts += [(f"{one.release.name} on devices", one.verdict) for one in merged if not verdict]
-    explained = [(f"Why {title} is {one.status.word}", one) for title, one in verdicts]
+    explained = [(f"{title}: {one.status.word}, on these frames", one) for title, one in verdicts]
     shown = [frame for _, records in scored for record in records for frame in record.worst]
     shown += [frame for _, one in verdicts for check in one.problems for frame in check.frames]
     devices = {row.label: row.device for row in rows}
