@@ -35,20 +35,12 @@ def test_integer_convolutions_give_the_same_bytes(name, seed, tmp_path):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("name", ["sse4", "avx2", "avx512vnni", "neon", "armv7"])
-def test_other_operators_give_the_same_values(name, seed, tmp_path):
+@pytest.mark.parametrize("family", ["FLOAT", "PRODUCTS"])
+def test_other_operators_give_the_same_values(family, name, seed, tmp_path):
     sketch = Sketch([seed, NAMES.index(name), 1])
-    for case in cases.FLOAT:
+    for case in getattr(cases, family):
         sketch.check(case.__name__, case(sketch))
-    compare(sketch, name, tmp_path, threads=(1, 2))
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("name", ["sse4", "avx2", "avx512vnni", "neon", "armv7"])
-def test_products_and_attention_give_the_same_values(name, seed, tmp_path):
-    sketch = Sketch([seed, NAMES.index(name), 2])
-    for case in cases.PRODUCTS:
-        sketch.check(case.__name__, case(sketch))
-    compare(sketch, name, tmp_path, threads=(1, 3))
+    compare(sketch, name, tmp_path, threads=(1, 2, 3))
 
 
 @pytest.fixture(scope="module")
