@@ -19,15 +19,16 @@ from numpy.typing import NDArray
 
 from benchmarks import peer_quantizers
 from ldrdeploy import data, geometry
+from ldrdeploy.core.outputs import Runner
+from ldrdeploy.core.packaging import Packaging
+from ldrdeploy.core.resources import SAMPLE_MODEL
 from ldrdeploy.data.masks import mask_iou
 from ldrdeploy.graph import Graph
 from ldrdeploy.graph.export import FloatRunner, open_session
 from ldrdeploy.importer import ModelOptions, import_model
 from ldrdeploy.quantize import Calibration, Constraints
-from ldrdeploy.resources import SAMPLE_MODEL
 from ldrdeploy.sample import write_sample
 from ldrdeploy.targets import get_target
-from ldrdeploy.targets.contract import Packaging, Runner
 from ldrdeploy.targets.openvino.runtime import openvino
 
 Images = list[NDArray[np.uint8]]

@@ -17,13 +17,14 @@ from benchmarks import blocks, workload
 from benchmarks.library import Library, describe
 from benchmarks.timing import table
 from ldrdeploy.cli import options
+from ldrdeploy.codegen.isa import AARCH64
+from ldrdeploy.codegen.library.loader import HOST_MACHINE
+from ldrdeploy.codegen.program import Program
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.devices import qemu
 from ldrdeploy.importer import ModelOptions
-from ldrdeploy.kernels.isa import AARCH64
-from ldrdeploy.kernels.program import Program
-from ldrdeploy.native.loader import HOST_MACHINE
-from ldrdeploy.targets import android, native
-from ldrdeploy.targets.contract import Packaging
+from ldrdeploy.targets import android
+from ldrdeploy.targets import libraries
 
 _CORES = ("cortex-a55", "neoverse-n1")
 _MODELLED = ("neon", "dotprod")
@@ -56,10 +57,10 @@ def main(models: tuple[str, ...], model_options: ModelOptions, profile: bool) ->
     blocks.llvm_program("mca")
     for work in workload.each(models, model_options):
         host, abi = Library(work), android.ABIS[AARCH64.name]
-        native.build_libraries(
+        libraries.build_libraries(
             host.graph, Packaging(), work.folder, "android", {AARCH64.name: abi}, android._GLUE
         )
-        library = native.library_path(work.folder, Packaging(), abi)
+        library = libraries.library_path(work.folder, Packaging(), abi)
         print(f"## {work.title}, arm64\n\n{_footprint(library, host)}", flush=True)
 
         rgb, shapes = work.calibration[0], host.runner.shapes

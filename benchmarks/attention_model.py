@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks.peers.forms import float_input_model
+from ldrdeploy.core.resources import SAMPLE_MODEL
 from ldrdeploy.data.resize import resize
 from ldrdeploy.graph import Graph, Shape, export, ops
 from ldrdeploy.importer import import_model
-from ldrdeploy.resources import SAMPLE_MODEL
 from ldrdeploy.sample import scene
 
 _WIDTH, _HEADS, _LAYERS = 64, 4, 2

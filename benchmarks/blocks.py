@@ -16,8 +16,8 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
+from ldrdeploy.core.outputs import Shapes
 from ldrdeploy.devices import qemu
-from ldrdeploy.devices.contract import Shapes
 
 _BRANCH = re.compile(r"(b|b\.\w+|bl|blr|br|ret|cbn?z|tbn?z)\b")
 _TARGET = re.compile(r"0x([0-9a-f]+) <.*>")

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import tool
-from ldrdeploy.resources import SAMPLE_MODEL
+from ldrdeploy.core.resources import SAMPLE_MODEL
 
 CASES = {
     "256 frames": (256, None),

@@ -19,13 +19,13 @@ from threadpoolctl import threadpool_limits
 from benchmarks import peers, workload
 from benchmarks.timing import interleave, ratio, table
 from ldrdeploy.cli import options
+from ldrdeploy.codegen.library.camera import Format, Frame, FrameRunner, Pixels, camera_planes
+from ldrdeploy.codegen.library.loader import HOST_MACHINE
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.data.resize import METHODS, resize
 from ldrdeploy.importer import ModelOptions
-from ldrdeploy.native.camera import Format, Frame, FrameRunner, Pixels, camera_planes
-from ldrdeploy.native.loader import HOST_MACHINE
 from ldrdeploy.sample import scene
-from ldrdeploy.targets import native
-from ldrdeploy.targets.contract import Packaging
+from ldrdeploy.targets import libraries
 
 Contenders = Mapping[str, Callable[[], object]]
 
@@ -67,8 +67,8 @@ def main(models: tuple[str, ...], model_options: ModelOptions, rounds: int, filt
 
 def build(work: workload.Workload, method: str = "bilinear") -> FrameRunner:
     abis, folder = {HOST_MACHINE: HOST_MACHINE}, work.folder / method
-    native.build_libraries(work.quantized(), Packaging(), folder, "linux", abis, resize=method)
-    return FrameRunner(native.library_path(folder, Packaging(), HOST_MACHINE))
+    libraries.build_libraries(work.quantized(), Packaging(), folder, "linux", abis, resize=method)
+    return FrameRunner(libraries.library_path(folder, Packaging(), HOST_MACHINE))
 
 
 def compare_methods(work: workload.Workload, photo: Pixels, rounds: int) -> None:

@@ -17,13 +17,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
 
-from ldrdeploy.bench.lab import measure
-from ldrdeploy.bench.plan import Plan
+from ldrdeploy.codegen.library import toolchain
+from ldrdeploy.core.resources import TARGET_SOURCES
 from ldrdeploy.devices import programs
-from ldrdeploy.gates.verdict import Status
-from ldrdeploy.native import toolchain
-from ldrdeploy.pipeline.folder import Release, file_record
-from ldrdeploy.resources import TARGET_SOURCES
+from ldrdeploy.measure.lab import measure
+from ldrdeploy.measure.plan import Plan
+from ldrdeploy.records.release import Release, file_record
+from ldrdeploy.records.verdict import Status
 
 CASES = {
     "same": (False, False),

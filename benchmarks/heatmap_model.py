@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from calibration.network import Design, LDRNet
+from ldrdeploy.core.resources import SAMPLE_MODEL
 from ldrdeploy.data.resize import resize
-from ldrdeploy.resources import SAMPLE_MODEL
 from ldrdeploy.sample import scene
 
 _SIDE, _CELLS = 224, 56

@@ -17,9 +17,9 @@ from benchmarks.timing import OURS, in_order, interleave, median, ratio, table
 from benchmarks.workload import Workload
 from ldrdeploy.cli import options
 from ldrdeploy.gates.accuracy import gate_artifact
-from ldrdeploy.gates.limits import Limits
 from ldrdeploy.graph import ops
 from ldrdeploy.importer import ModelOptions
+from ldrdeploy.records.limits import Limits
 
 _SUMMARY = (
     *("model", "ours, µs", "fastest peer", "its µs", "times ours"),

@@ -10,13 +10,13 @@ import numpy as np
 from benchmarks.peak import peak_loop
 from benchmarks.timing import Times
 from benchmarks.workload import Workload
+from ldrdeploy.codegen.isa import ARCHITECTURES
+from ldrdeploy.codegen.library.linking import link_library
+from ldrdeploy.codegen.library.loader import HOST_MACHINE
+from ldrdeploy.codegen.library.model import compile_model
+from ldrdeploy.codegen.library.runner import LibraryRunner
+from ldrdeploy.codegen.plan.steps import Step
 from ldrdeploy.graph import ops
-from ldrdeploy.kernels.isa import ARCHITECTURES
-from ldrdeploy.kernels.plan.steps import Step
-from ldrdeploy.native.library import link_library
-from ldrdeploy.native.loader import HOST_MACHINE
-from ldrdeploy.native.model import compile_model
-from ldrdeploy.native.runner import LibraryRunner
 
 
 class Library:

@@ -10,9 +10,9 @@ import click
 from benchmarks import peers, workload
 from benchmarks.timing import OURS, interleave
 from ldrdeploy.cli import options
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.importer import ModelOptions
 from ldrdeploy.targets import openvino as target
-from ldrdeploy.targets.contract import Packaging
 
 
 @click.command(help=__doc__)

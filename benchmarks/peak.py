@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ldrdeploy.kernels.isa import ARCHITECTURES
-from ldrdeploy.kernels.tir import Builder, Index, Value
-from ldrdeploy.native import toolchain
-from ldrdeploy.native.abi import PAGE_BYTES
-from ldrdeploy.native.loader import HOST_MACHINE, MappedLibrary
-from ldrdeploy.native.objects import compile_llvm, write_llvm
+from ldrdeploy.codegen.abi import PAGE_BYTES
+from ldrdeploy.codegen.isa import ARCHITECTURES
+from ldrdeploy.codegen.library import toolchain
+from ldrdeploy.codegen.library.loader import HOST_MACHINE, MappedLibrary
+from ldrdeploy.codegen.library.objects import compile_llvm, write_llvm
+from ldrdeploy.codegen.tir import Builder, Index, Value
 
 _TURNS = 8_000
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.tool import measure
 from ldrdeploy.cli.values import Size
-from ldrdeploy.resources import SAMPLE_MODEL
+from ldrdeploy.core.resources import SAMPLE_MODEL
 from ldrdeploy.sample import scene
 
 MEMORY_GOAL_MB = 1000

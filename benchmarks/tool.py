@@ -22,7 +22,7 @@ import numpy as np
 import onnx
 
 from benchmarks import models
-from ldrdeploy.resources import SAMPLE_MODEL
+from ldrdeploy.core.resources import SAMPLE_MODEL
 from ldrdeploy.sample import scene
 
 PHOTO = (4000, 3000)

@@ -13,21 +13,23 @@ from numpy.typing import NDArray
 
 from benchmarks import models
 from benchmarks.timing import relative_error
+from ldrdeploy.core.errors import LdrdeployError
+from ldrdeploy.core.outputs import Runner
+from ldrdeploy.core.packaging import Packaging
+from ldrdeploy.core.resources import SAMPLE_MODEL
 from ldrdeploy.data import Dataset, Frame, Sample
 from ldrdeploy.data.resize import resize
-from ldrdeploy.errors import LdrdeployError
-from ldrdeploy.gates.predictions import Predictions, predict
-from ldrdeploy.gates.records import Accuracy
-from ldrdeploy.gates.scoring import Scorer
 from ldrdeploy.geometry import Size
 from ldrdeploy.graph import Graph
 from ldrdeploy.graph.export import FloatRunner
 from ldrdeploy.importer import ModelOptions, import_model
 from ldrdeploy.quantize import Calibration
-from ldrdeploy.resources import SAMPLE_MODEL
+from ldrdeploy.records.accuracy import Accuracy
 from ldrdeploy.sample import scene
-from ldrdeploy.targets import native
-from ldrdeploy.targets.contract import Packaging, Runner, Target
+from ldrdeploy.scoring.predictions import Predictions, predict
+from ldrdeploy.scoring.scorer import Scorer
+from ldrdeploy.targets import libraries
+from ldrdeploy.targets.contract import Target
 
 _CALIBRATION_SEED, _EVALUATION_SEED = 1, 2
 

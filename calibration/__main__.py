@@ -5,7 +5,7 @@ from pickle import UnpicklingError
 
 import click
 
-from ldrdeploy.errors import InputError, LdrdeployError
+from ldrdeploy.core.errors import InputError, LdrdeployError
 
 try:
     import torch

@@ -12,10 +12,10 @@ from numpy.random import Generator
 from torch.utils.data import IterableDataset, get_worker_info
 
 from calibration.augment import augment
+from ldrdeploy.core.errors import DataError
+from ldrdeploy.core.progress import track
 from ldrdeploy.data import Dataset, frames
-from ldrdeploy.errors import DataError
 from ldrdeploy.geometry import UNIT_SQUARE, Size, order_by_position
-from ldrdeploy.progress import track
 from ldrdeploy.sample import paint, scene
 
 Example = tuple[np.ndarray, np.ndarray, int]

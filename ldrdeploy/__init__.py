@@ -5,16 +5,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ldrdeploy.errors import InputError, LdrdeployError
-    from ldrdeploy.gates.limits import Limits
+    from ldrdeploy.core.errors import InputError, LdrdeployError
+    from ldrdeploy.core.packaging import Packaging
     from ldrdeploy.importer.options import ModelOptions
     from ldrdeploy.locate import Document, Locator, load
     from ldrdeploy.pipeline.evaluate import evaluate
-    from ldrdeploy.pipeline.folder import Release
     from ldrdeploy.pipeline.release import release
     from ldrdeploy.pipeline.stepwise import calibrate, compile_saved, optimize
     from ldrdeploy.pipeline.verify import verify
-    from ldrdeploy.targets.contract import Packaging
+    from ldrdeploy.records.limits import Limits
+    from ldrdeploy.records.release import Release
 
 __version__ = "0.2.0"
 __all__ = [
@@ -39,16 +39,16 @@ __all__ = [
 os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1", ORT_DISABLE_TELEMETRY="1")
 
 _HOMES = {
-    "errors": ("InputError", "LdrdeployError"),
-    "gates.limits": ("Limits",),
+    "core.errors": ("InputError", "LdrdeployError"),
+    "records.limits": ("Limits",),
     "importer.options": ("ModelOptions",),
     "locate": ("Document", "Locator", "load"),
     "pipeline.evaluate": ("evaluate",),
-    "pipeline.folder": ("Release",),
+    "records.release": ("Release",),
     "pipeline.release": ("release",),
     "pipeline.stepwise": ("calibrate", "compile_saved", "optimize"),
     "pipeline.verify": ("verify",),
-    "targets.contract": ("Packaging",),
+    "core.packaging": ("Packaging",),
 }
 
 

@@ -5,6 +5,7 @@ Leading axes count frames. Coordinates are continuous: a W x H image spans (0, 0
 """
 
 from collections.abc import Sequence
+from itertools import permutations
 
 import numpy as np
 import shapely
@@ -16,6 +17,8 @@ Size = tuple[int, int]
 
 CORNER_NAMES = ("tl", "bl", "br", "tr")
 UNIT_SQUARE: Points = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 1.0], [1.0, 0.0]])
+ORDERS = np.array(list(permutations(range(4))))
+"""Every order of four corners, the unchanged one first."""
 
 
 def stack(quads: Sequence[ArrayLike | None]) -> Points:
@@ -87,6 +90,17 @@ def turns(truth: ArrayLike, prediction: ArrayLike) -> NDArray[np.intp]:
     true, predicted = _quads(truth), _quads(prediction)
     errors = [((np.roll(true, -k, -2) - predicted) ** 2).sum((-2, -1)) for k in range(4)]
     return np.argmin(errors, 0)
+
+
+def nearest_orders(truth: Points, corners: Points) -> NDArray[np.intp]:
+    """For each frame, the index of the order for which `corners[order]` is nearest to `truth`."""
+    gaps = ((truth[:, :, None] - corners[:, None]) ** 2).sum(-1)
+    return gaps[:, np.arange(4), ORDERS].sum(-1).argmin(1)
+
+
+def paired(truth: Points, corners: Points) -> Points:
+    """Each frame's corners, in the order that suits its truth best."""
+    return np.take_along_axis(corners, ORDERS[nearest_orders(truth, corners)][..., None], 1)
 
 
 def _quads(quads: ArrayLike | None) -> Points:

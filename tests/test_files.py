@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from ldrdeploy.errors import InputError
-from ldrdeploy.files import check_file, is_release, write_files
+from ldrdeploy.core.errors import InputError
+from ldrdeploy.core.files import check_file, is_release, write_files
 from ldrdeploy.sample import write_sample
 from tests.release.project import contents, copy_project, run
 

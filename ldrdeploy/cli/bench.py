@@ -6,7 +6,7 @@ import click
 from ldrdeploy.cli import measuring, options
 from ldrdeploy.cli.access import access
 from ldrdeploy.cli.values import EXISTING_FOLDER, Limit
-from ldrdeploy.gates.limits import FIGURE_LIMITS, Limits, lacks
+from ldrdeploy.records.limits import FIGURE_LIMITS, Limits, lacks
 
 MODES = ("burst", "paced", "sustained")
 
@@ -67,8 +67,8 @@ def command(
     Each cluster of cores and each Core ML compute unit is timed. With --data, what the devices
     return also goes through the accuracy gate.
     """
-    from ldrdeploy.bench.plan import Plan
-    from ldrdeploy.pipeline.folder import Release
+    from ldrdeploy.measure.plan import Plan
+    from ldrdeploy.records.release import Release
 
     limits = options.checkable(limits, lacks(data=data, labels=not no_labels))
     plan = Plan(

@@ -28,10 +28,10 @@ def command(
     as_json: bool,
 ) -> None:
     """Set devices and releases side by side. Ratios are to the first that is named."""
-    from ldrdeploy.bench import storage
-    from ldrdeploy.bench.artifacts import describe
-    from ldrdeploy.files import check_files, write_files
-    from ldrdeploy.pipeline.folder import RESULTS
+    from ldrdeploy.core.files import check_files, write_files
+    from ldrdeploy.measure import storage
+    from ldrdeploy.measure.artifacts import describe
+    from ldrdeploy.records.release import RESULTS
     from ldrdeploy.report.compare import page, table
     from ldrdeploy.report.terminal import print_line, print_table
 

@@ -14,8 +14,8 @@ from typing import Any
 
 import click
 
-from ldrdeploy.errors import InputError
-from ldrdeploy.gates.limits import DEVICE_LIMITS
+from ldrdeploy.core.errors import InputError
+from ldrdeploy.records.limits import DEVICE_LIMITS
 
 FILE_NAME = "ldrdeploy.toml"
 FORMAT = 1

@@ -5,7 +5,7 @@ import click
 from ldrdeploy.cli import options
 from ldrdeploy.cli.access import access
 from ldrdeploy.cli.output import print_json
-from ldrdeploy.text import encodable
+from ldrdeploy.core.text import encodable
 
 
 @click.command("devices")
@@ -15,8 +15,8 @@ from ldrdeploy.text import encodable
 @options.config
 def command(names: tuple[str, ...], access: Any, as_json: bool) -> None:
     """List the devices within reach, or describe the named ones, such as ssh:HOST."""
+    from ldrdeploy.core.errors import DeviceError
     from ldrdeploy.devices.listing import survey
-    from ldrdeploy.errors import DeviceError
     from ldrdeploy.report import latency, terminal
 
     found, failures = survey(names, access)

@@ -9,7 +9,7 @@ from ldrdeploy.cli import measuring, options
 from ldrdeploy.cli.access import access
 from ldrdeploy.cli.output import exit_with, print_json
 from ldrdeploy.cli.values import EXISTING
-from ldrdeploy.gates.limits import NEEDS, Limits, lacks, refuse_unchecked
+from ldrdeploy.records.limits import NEEDS, Limits, lacks, refuse_unchecked
 
 
 @click.command("gate")
@@ -68,8 +68,8 @@ def command(
         )
     limits = options.checkable(limits, lacks(data=data, labels=not no_labels, baseline=baseline))
 
-    from ldrdeploy.bench.plan import Plan
-    from ldrdeploy.pipeline.folder import Release
+    from ldrdeploy.measure.plan import Plan
+    from ldrdeploy.records.release import Release
 
     releases = Release.open(paths[0]), Release.open_baseline(baseline) if baseline else None
     plan = Plan("gate", *releases, measuring.read_data(data, no_labels), limits, targets)
@@ -83,9 +83,9 @@ def _merge(
     out: Path | None,
     as_json: bool,
 ) -> NoReturn:
-    from ldrdeploy.bench import storage
-    from ldrdeploy.files import write_files
+    from ldrdeploy.core.files import write_files
     from ldrdeploy.gates.results import judge
+    from ldrdeploy.measure import storage
     from ldrdeploy.report.results import print_results, reports
 
     merged = storage.find_results(paths)

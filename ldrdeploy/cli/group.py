@@ -13,8 +13,8 @@ import click
 
 from ldrdeploy import __version__
 from ldrdeploy.cli import streams
-from ldrdeploy.errors import InputError, LdrdeployError, explain
-from ldrdeploy.text import printable
+from ldrdeploy.core.errors import InputError, LdrdeployError, explain
+from ldrdeploy.core.text import printable
 
 COMMANDS = (
     *("release", "sample", "inspect", "optimize", "calibrate", "compile", "evaluate"),
@@ -80,6 +80,6 @@ def main(ctx: click.Context) -> None:
     Exit status: 0 passed; 1 a gate failed; 2 bad input or usage; 3 could not be decided.
     """
     if ctx.invoked_subcommand == "release":
-        from ldrdeploy import progress
+        from ldrdeploy.core import progress
 
         ctx.with_resource(progress.logging_stages())

@@ -8,8 +8,8 @@ import click
 from ldrdeploy.cli import options
 from ldrdeploy.cli.output import print_json
 from ldrdeploy.cli.values import EXISTING
+from ldrdeploy.core.text import encodable
 from ldrdeploy.targets import TARGET_NAMES, get_target
-from ldrdeploy.text import encodable
 
 
 @click.command("inspect")

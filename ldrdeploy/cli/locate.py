@@ -10,8 +10,8 @@ from click.core import ParameterSource
 
 from ldrdeploy.cli import options, streams
 from ldrdeploy.cli.values import EXISTING, Limit, Size
-from ldrdeploy.errors import DataError
-from ldrdeploy.text import encodable, printable
+from ldrdeploy.core.errors import DataError
+from ldrdeploy.core.text import encodable, printable
 
 if TYPE_CHECKING:
     from ldrdeploy.importer.options import ModelOptions

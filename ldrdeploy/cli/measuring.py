@@ -10,9 +10,9 @@ from ldrdeploy.cli.output import exit_with, print_json
 from ldrdeploy.cli.values import NEW_PATH
 
 if TYPE_CHECKING:
-    from ldrdeploy.bench.plan import Plan
     from ldrdeploy.data import Dataset
     from ldrdeploy.devices.contract import Access
+    from ldrdeploy.measure.plan import Plan
 
 out = click.option(
     "--out", type=NEW_PATH, help="The folder for the results.  [default: a new one in results/]"
@@ -30,11 +30,11 @@ def read_data(data: Path | None, no_labels: bool) -> "Dataset | None":
 def measure_and_report(
     plan: "Plan", devices: Sequence[str], access: "Access", out: Path | None, as_json: bool
 ) -> NoReturn:
-    from ldrdeploy.bench import lab, storage
-    from ldrdeploy.files import write_files
-    from ldrdeploy.gates.verdict import Verdict
+    from ldrdeploy.core.files import write_files
+    from ldrdeploy.core.text import encodable
+    from ldrdeploy.measure import lab, storage
+    from ldrdeploy.records.verdict import Verdict
     from ldrdeploy.report.results import print_results, reports
-    from ldrdeploy.text import encodable
 
     folder = storage.prepare_folder(out, plan.command)
     try:

@@ -12,7 +12,7 @@ from click.core import ParameterSource
 
 from ldrdeploy.cli import configuration
 from ldrdeploy.cli.values import EXISTING, EXISTING_FOLDER, NEW_PATH, Channels, Limit, Share, Size
-from ldrdeploy.gates.limits import NEEDS, Limits, Need, refuse_unchecked, unmet_need
+from ldrdeploy.records.limits import NEEDS, Limits, Need, refuse_unchecked, unmet_need
 from ldrdeploy.targets import TARGET_NAMES
 
 Command = Callable[..., Any]
@@ -124,7 +124,7 @@ def _limits(**values: float) -> Limits:
 
 
 def _packaging(**values: Any) -> Any:
-    from ldrdeploy.targets.contract import Packaging
+    from ldrdeploy.core.packaging import Packaging
 
     return Packaging(**values)
 
@@ -197,7 +197,7 @@ def checkable(given: Limits, lacking: Collection[Need]) -> Limits:
     One configuration file serves many commands, so its limits may wait for the command that has
     frames or a baseline. The user is told of each that does.
     """
-    from ldrdeploy.progress import say
+    from ldrdeploy.core.progress import say
 
     refuse_unchecked(typed(*NEEDS), lacking)
     waiting = {need for need in lacking if need in ("data", "baseline")}
@@ -211,8 +211,8 @@ def checkable(given: Limits, lacking: Collection[Need]) -> Limits:
 
 def refuse_changes(path: Path, model_options: Any, resize: str | None = None) -> None:
     """If `path` is a release, refuse typed model flags that differ from those it was made with."""
-    from ldrdeploy.files import is_release
-    from ldrdeploy.pipeline.folder import Release
+    from ldrdeploy.core.files import is_release
+    from ldrdeploy.records.release import Release
 
     if is_release(path):
         Release.open(path).require_options(model_options, resize, typed(*vars(model_options)))

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from ldrdeploy.text import encodable
+from ldrdeploy.core.text import encodable
 
 if TYPE_CHECKING:
-    from ldrdeploy.gates.verdict import Verdict
-    from ldrdeploy.pipeline.folder import Release
+    from ldrdeploy.records.release import Release
+    from ldrdeploy.records.verdict import Verdict
 
 
 def print_json(value: Any) -> None:
@@ -22,7 +22,7 @@ def print_json(value: Any) -> None:
 
 def print_release(release: "Release", out: Path, as_json: bool) -> None:
     """What a stage wrote, which it was asked to put in `out`."""
-    from ldrdeploy.progress import say
+    from ldrdeploy.core.progress import say
     from ldrdeploy.report.release import print_summary
 
     where = out

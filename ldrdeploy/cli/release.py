@@ -9,7 +9,7 @@ from ldrdeploy.cli import options
 from ldrdeploy.cli.access import access
 from ldrdeploy.cli.output import exit_with, print_release
 from ldrdeploy.cli.values import EXISTING
-from ldrdeploy.gates.limits import lacks
+from ldrdeploy.records.limits import lacks
 
 
 @click.command("release")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ldrdeploy.text import printable
+from ldrdeploy.core.text import printable
 
 
 @click.command("sample")

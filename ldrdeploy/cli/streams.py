@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 import click
 
-from ldrdeploy.text import printable
+from ldrdeploy.core.text import printable
 
 
 class _Stream(io.FileIO):

@@ -13,13 +13,13 @@ from itertools import chain
 import numpy as np
 from PIL import ImageOps
 
+from ldrdeploy.core.progress import track
 from ldrdeploy.data.dataset import Dataset, Sample
 from ldrdeploy.data.images import as_rgb, open_image
 from ldrdeploy.data.labels import Notes
 from ldrdeploy.data.likeness import SIDE, Likeness, Signature, sign
 from ldrdeploy.data.repeats import Groups, join_alike, same_pictures
 from ldrdeploy.data.stream import frames, read_ahead, worker_count
-from ldrdeploy.progress import track
 
 HOW_TO_STATE_CLIPS = "If they are separate scenes, give each its own value in a `clip` column"
 

@@ -6,10 +6,10 @@ import unicodedata
 from functools import cached_property
 from pathlib import Path
 
+from ldrdeploy.core.errors import DataError
+from ldrdeploy.core.text import encodable
 from ldrdeploy.data.images import IMAGE_SUFFIXES
 from ldrdeploy.data.video import VIDEO_SUFFIXES
-from ldrdeploy.errors import DataError
-from ldrdeploy.text import encodable
 
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 

@@ -8,9 +8,9 @@ from itertools import takewhile
 from operator import eq
 from pathlib import Path, PureWindowsPath
 
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.files import Tree, fold, is_media
 from ldrdeploy.data.labels import Label, some
-from ldrdeploy.errors import DataError
 
 _Index = dict[str, list[Path]]
 """Files by name, with and without the extension."""

@@ -11,7 +11,7 @@ import pi_heif
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from ldrdeploy.errors import DataError
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.geometry import Points, Size
 
 MAX_PIXELS = 250_000_000

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ldrdeploy.errors import DataError
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.geometry import CORNER_NAMES, Points, Size
 
 _CORNER_SPELLINGS = {

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ldrdeploy.core.errors import DataError
+from ldrdeploy.core.progress import track
 from ldrdeploy.data.clips import assign_clips
 from ldrdeploy.data.dataset import Dataset, Sample
 from ldrdeploy.data.files import Tree, fold, is_media
@@ -15,8 +17,6 @@ from ldrdeploy.data.labels import Label, Notes, some
 from ldrdeploy.data.resolving import resolve
 from ldrdeploy.data.source import Source, UnreadableFile
 from ldrdeploy.data.video import Video, is_video
-from ldrdeploy.errors import DataError
-from ldrdeploy.progress import track
 
 _LABEL_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".xml", ".csv.gz")
 _FORMATS = ", ".join([*READERS, mask_images.NAME])

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ldrdeploy.errors import DataError
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.geometry import Points, Size
 
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d?[.,]\d{3}")

@@ -6,10 +6,10 @@ import numpy as np
 import shapely
 
 from ldrdeploy import geometry
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.fitting import fit_polygon
 from ldrdeploy.data.images import stored_to_upright
 from ldrdeploy.data.labels import Label, Notes, Shape
-from ldrdeploy.errors import DataError
 from ldrdeploy.geometry import Points, Size
 
 _LARGEST_FRACTION = 4

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.clips import HOW_TO_STATE_CLIPS, find_repeats
 from ldrdeploy.data.dataset import Dataset
 from ldrdeploy.data.likeness import Likeness, Signature
 from ldrdeploy.data.repeats import Groups, join_alike
-from ldrdeploy.errors import DataError
 
 
 def split(dataset: Dataset, limit: int = 256, share: float = 0.25) -> tuple[Dataset, Dataset]:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ldrdeploy.core.errors import DataError
+from ldrdeploy.core.progress import track
 from ldrdeploy.data import outlines
 from ldrdeploy.data.dataset import Sample
 from ldrdeploy.data.files import Tree
@@ -14,9 +16,7 @@ from ldrdeploy.data.finding import Finder
 from ldrdeploy.data.images import image_header
 from ldrdeploy.data.labels import Label, Notes, Shape
 from ldrdeploy.data.video import Video, is_video
-from ldrdeploy.errors import DataError
 from ldrdeploy.geometry import Size
-from ldrdeploy.progress import track
 
 _FAULTS_SHOWN = 5
 

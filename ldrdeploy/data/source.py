@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.labels import Notes
-from ldrdeploy.errors import DataError
 
 MAX_LABEL_BYTES = 256 << 20
 """SmartDoc's 25,000 frames take 5 MB."""

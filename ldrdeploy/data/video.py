@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.images import MAX_PIXELS, over_pixel_limit
-from ldrdeploy.errors import DataError
 from ldrdeploy.geometry import Size
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".3gp", ".mpg"})

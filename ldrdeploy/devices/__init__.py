@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ldrdeploy.errors import InputError
+from ldrdeploy.core.errors import InputError
 
 if TYPE_CHECKING:
     from ldrdeploy.devices.contract import Access, Device

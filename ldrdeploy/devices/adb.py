@@ -10,12 +10,12 @@ from contextlib import contextmanager, suppress
 from adbutils import AdbClient, AdbConnection, AdbError, adb_path
 from adbutils.errors import AdbConnectionError
 
+from ldrdeploy.core.errors import DeviceError, InputError
 from ldrdeploy.devices import protocol
 from ldrdeploy.devices.channel import EXIT_SECONDS, Channel
 from ldrdeploy.devices.contract import Access, GlitchError
-from ldrdeploy.devices.records import Placement
 from ldrdeploy.devices.remote import RemoteDevice
-from ldrdeploy.errors import DeviceError, InputError
+from ldrdeploy.records.devices import Placement
 
 _STDIN, _STDOUT, _STDERR, _EXIT, _END_OF_STDIN = range(5)
 _PACKET = struct.Struct("<BI")

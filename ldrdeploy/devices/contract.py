@@ -4,7 +4,7 @@ import fcntl
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,14 +13,12 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy import progress
+from ldrdeploy.core import progress
+from ldrdeploy.core.errors import DeviceError
+from ldrdeploy.core.outputs import Outputs, Shapes
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.devices.channel import pause
-from ldrdeploy.devices.records import Condition, DeviceInfo, Placement
-from ldrdeploy.errors import DeviceError
-from ldrdeploy.targets.contract import Outputs, Packaging
-
-Shapes = Mapping[str, tuple[int, ...]]
-"""Of the outputs, in order: {"corners": (8,), "scores": (n,)} or {"mask": (height, width)}."""
+from ldrdeploy.records.devices import Condition, DeviceInfo, Placement
 
 COMPUTE_UNITS = tuple(
     Placement(name=name) for name in ("ALL", "CPU_AND_NE", "CPU_AND_GPU", "CPU_ONLY")

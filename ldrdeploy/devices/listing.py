@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from adbutils import AdbError
 
-from ldrdeploy.bench.records import DeviceResults
+from ldrdeploy.core.errors import DeviceError, InputError
 from ldrdeploy.devices import adb, get_device, qemu
 from ldrdeploy.devices.contract import Access, Device
 from ldrdeploy.devices.ios import xcode
-from ldrdeploy.errors import DeviceError, InputError
+from ldrdeploy.records.results import DeviceResults
 
 
 def survey(names: Sequence[str], access: Access) -> tuple[list[DeviceResults], list[str]]:

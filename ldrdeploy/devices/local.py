@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from ldrdeploy.devices.channel import Channel, ProcessChannel
 from ldrdeploy.devices.contract import COMPUTE_UNITS, Artifact, Session
 from ldrdeploy.devices.protocol import RunnerSession
-from ldrdeploy.devices.records import Placement
 from ldrdeploy.devices.shell import ShellDevice
+from ldrdeploy.records.devices import Placement
 
 
 def host_targets() -> tuple[str, ...]:

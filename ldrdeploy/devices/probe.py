@@ -6,7 +6,7 @@ Each script tries every system's sources, and those that a system lacks print no
 import re
 from collections import defaultdict
 
-from ldrdeploy.devices.records import Condition, DeviceInfo, Placement
+from ldrdeploy.records.devices import Condition, DeviceInfo, Placement
 
 _CPUS = "/sys/devices/system/cpu/cpu[0-9]*"
 INFO_SCRIPT = (

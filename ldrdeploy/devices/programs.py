@@ -5,11 +5,12 @@ import threading
 from functools import cache
 from pathlib import Path
 
+from ldrdeploy.codegen.library import toolchain
+from ldrdeploy.codegen.library.loader import HOST_MACHINE
+from ldrdeploy.core.resources import TARGET_SOURCES
 from ldrdeploy.devices.contract import Artifact
-from ldrdeploy.native import toolchain
-from ldrdeploy.native.loader import HOST_MACHINE
-from ldrdeploy.resources import TARGET_SOURCES
-from ldrdeploy.targets import android, native
+from ldrdeploy.targets import android
+from ldrdeploy.targets import libraries
 
 WORKER = Path(__file__).with_name("worker.py")
 TRIPLES = {
@@ -25,7 +26,7 @@ _building = threading.Lock()
 def library_path(artifact: Artifact, abi: str) -> Path:
     """Where an `android` or `linux` artifact has its library for `abi`, if it has one."""
     folder = android.ABIS.get(abi, abi) if artifact.target == "android" else abi
-    return native.library_path(artifact.folder, artifact.packaging, folder)
+    return libraries.library_path(artifact.folder, artifact.packaging, folder)
 
 
 def runner(abi: str) -> Path:

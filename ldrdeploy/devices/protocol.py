@@ -25,11 +25,11 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from ldrdeploy.core.errors import DeviceError
+from ldrdeploy.core.outputs import Outputs, Shapes
 from ldrdeploy.devices.channel import Channel
-from ldrdeploy.devices.contract import GlitchError, Shapes
-from ldrdeploy.devices.records import Placement
-from ldrdeploy.errors import DeviceError
-from ldrdeploy.targets.contract import Outputs
+from ldrdeploy.devices.contract import GlitchError
+from ldrdeploy.records.devices import Placement
 
 Operation = IntEnum("Operation", "OPEN INFER TIME PROFILE MEMORY LOCK")
 PATIENCE_SECONDS = 30

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ldrdeploy.core.errors import DeviceError, InputError
+from ldrdeploy.core.outputs import Outputs, Shapes
 from ldrdeploy.devices import programs
 from ldrdeploy.devices.channel import Channel, ProcessChannel
-from ldrdeploy.devices.contract import Access, Artifact, Shapes
+from ldrdeploy.devices.contract import Access, Artifact
 from ldrdeploy.devices.protocol import Conversation, RunnerSession
-from ldrdeploy.devices.records import Condition, DeviceInfo, Placement
 from ldrdeploy.devices.shell import LIBRARY_ENGINE, ShellDevice
-from ldrdeploy.errors import DeviceError, InputError
-from ldrdeploy.targets.contract import Outputs
+from ldrdeploy.records.devices import Condition, DeviceInfo, Placement
 
 TYPICAL_CPUS = ("cortex-a53", "cortex-a76", "max", "cortex-a7")
 """NEON, dotprod, i8mm and armv7."""

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ldrdeploy.core.errors import DeviceError
 from ldrdeploy.devices import programs
 from ldrdeploy.devices.contract import Access, GlitchError
 from ldrdeploy.devices.protocol import Operation
 from ldrdeploy.devices.shell import ShellDevice
-from ldrdeploy.errors import DeviceError
 
 KEPT_FILES = 12
 """The runners and models that stay on a device, so that the next job need not push them."""

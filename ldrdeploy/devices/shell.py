@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from ldrdeploy.core.errors import DeviceError
 from ldrdeploy.devices import probe, programs, protocol
 from ldrdeploy.devices.channel import Channel
 from ldrdeploy.devices.contract import Artifact, Device, GlitchError, Session
 from ldrdeploy.devices.protocol import Conversation, RunnerSession, last_words
-from ldrdeploy.devices.records import Condition, Placement
-from ldrdeploy.errors import DeviceError
+from ldrdeploy.records.devices import Condition, Placement
 
 LIBRARY_ENGINE = "TVM kernels"
 _BEGIN, _END = "ldrdeploy-begin", "ldrdeploy-end"

@@ -8,11 +8,11 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ldrdeploy.core.errors import DeviceError, InputError
 from ldrdeploy.devices.channel import Channel, ProcessChannel
 from ldrdeploy.devices.contract import Access, Artifact, GlitchError
-from ldrdeploy.devices.records import Placement
 from ldrdeploy.devices.remote import RemoteDevice
-from ldrdeploy.errors import DeviceError, InputError
+from ldrdeploy.records.devices import Placement
 
 _SSH_FAILED = 255
 _UNATTENDED = ("BatchMode=yes", "ConnectTimeout=15", "ServerAliveInterval=5")

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from ldrdeploy.gates.limits import FIGURE_LIMITS, Limits, gate_name
-from ldrdeploy.gates.records import FLOAT, Accuracy, Mistakes, Regression, WorstClass
-from ldrdeploy.gates.statistics import frames_to_decide
-from ldrdeploy.gates.verdict import Check, FrameScore, Interval, Requirement, Status, Verdict
+from ldrdeploy.records.accuracy import FLOAT, Accuracy, Mistakes, Regression, WorstClass
+from ldrdeploy.records.limits import FIGURE_LIMITS, Limits, gate_name
+from ldrdeploy.records.verdict import Check, FrameScore, Interval, Requirement, Status, Verdict
+from ldrdeploy.scoring.statistics import frames_to_decide
 
 MIN_FRAMES = 30
 """Fewer documents can fail a model, but say too little about rare misses to pass one."""

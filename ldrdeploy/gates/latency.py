@@ -11,9 +11,9 @@ from statistics import median
 
 import numpy as np
 
-from ldrdeploy.bench.records import Timing
-from ldrdeploy.gates.limits import Limits
-from ldrdeploy.gates.verdict import Check, Interval, Status
+from ldrdeploy.records.limits import Limits
+from ldrdeploy.records.results import Timing
+from ldrdeploy.records.verdict import Check, Interval, Status
 
 LOOKS = (6, 8, 12, 18, 26, 40)
 """The numbers of processes after which a verdict is tried; even, so that order is balanced."""

@@ -1,23 +1,19 @@
 """Whether the float model's corners come in the labels' order, which Jaccard cannot see."""
 
 from collections.abc import Sequence
-from itertools import permutations
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ldrdeploy import geometry
-from ldrdeploy.gates.statistics import Selection
-from ldrdeploy.gates.verdict import Check, Requirement, Status, Verdict
-from ldrdeploy.geometry import CORNER_NAMES, Points
+from ldrdeploy.geometry import CORNER_NAMES, ORDERS, Points, nearest_orders, paired
+from ldrdeploy.records.verdict import Check, Requirement, Status, Verdict
+from ldrdeploy.scoring.statistics import Selection
 
 LabelStart = Literal["own", "position", "anywhere", "ignored"]
 """Where labels start: at the document's own top left, at the image's (as upright documents' own
 do), wherever the annotator began, or the user has said not to mind."""
 
-ORDERS = np.array(list(permutations(range(4))))
-"""Every order of four corners, the unchanged one first."""
 _RINGS = np.array([int("".join(map(str, np.roll(order, -order.argmin())))) for order in ORDERS])
 """Equal for orders that differ only in the corner that they start at."""
 _FOUND = 0.5
@@ -25,17 +21,6 @@ _FOUND = 0.5
 _MOST, _NOTABLE = 0.75, 0.1
 """Shares of the documents."""
 _WHY = {"own": "", "position": ", which go by position", "anywhere": ", which may start anywhere"}
-
-
-def nearest_orders(truth: Points, corners: Points) -> NDArray[np.intp]:
-    """For each frame, the index of the order for which `corners[order]` is nearest to `truth`."""
-    gaps = ((truth[:, :, None] - corners[:, None]) ** 2).sum(-1)
-    return gaps[:, np.arange(4), ORDERS].sum(-1).argmin(1)
-
-
-def paired(truth: Points, corners: Points) -> Points:
-    """Each frame's corners, in the order that suits its truth best."""
-    return np.take_along_axis(corners, ORDERS[nearest_orders(truth, corners)][..., None], 1)
 
 
 def gate_corner_order(

@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ldrdeploy.bench.records import DeviceResults, ReleaseRecord, Results, Run
-from ldrdeploy.errors import InputError
+from ldrdeploy.core.errors import InputError
 from ldrdeploy.gates.accuracy import (
     gate_artifact,
     gate_float,
@@ -15,7 +14,8 @@ from ldrdeploy.gates.accuracy import (
 )
 from ldrdeploy.gates.latency import gate_latency
 from ldrdeploy.gates.size import gate_size
-from ldrdeploy.gates.verdict import Requirement, Status, Verdict
+from ldrdeploy.records.results import DeviceResults, ReleaseRecord, Results, Run
+from ldrdeploy.records.verdict import Requirement, Status, Verdict
 
 RELEASE_GATE = "release"
 """The check that a release passed the gates of the run that built it."""

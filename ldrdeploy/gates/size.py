@@ -1,7 +1,7 @@
 """The size gate."""
 
-from ldrdeploy.gates.limits import Limits
-from ldrdeploy.gates.verdict import Check, Interval, Status, Verdict
+from ldrdeploy.records.limits import Limits
+from ldrdeploy.records.verdict import Check, Interval, Status, Verdict
 
 
 def gate_size(target: str, size: int, baseline_size: int | None, limits: Limits) -> Verdict:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ldrdeploy.gates.accuracy import MAX_EXCESS, MIN_FRAMES
-from ldrdeploy.gates.records import FLOAT, NO_DOCUMENT, Accuracy
-from ldrdeploy.gates.verdict import Status, Verdict
-from ldrdeploy.pipeline.manifest import Manifest
+from ldrdeploy.records.accuracy import FLOAT, NO_DOCUMENT, Accuracy
+from ldrdeploy.records.manifest import Manifest
+from ldrdeploy.records.verdict import Status, Verdict
 
 
 def standing(manifest: Manifest) -> Verdict:

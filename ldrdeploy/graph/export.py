@@ -26,7 +26,7 @@ from ldrdeploy.graph.structure import Graph, Node, Quantization
 if TYPE_CHECKING:
     import onnxruntime
 
-    from ldrdeploy.targets.contract import Provenance
+    from ldrdeploy.core.outputs import Provenance
 
 INPUT_NAME = "image"
 _OPSET = 17

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy.errors import InputError
+from ldrdeploy.core.errors import InputError
 from ldrdeploy.graph import ops
 from ldrdeploy.graph.structure import Graph, Node, Quantization, Shape
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnx
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.importer.limits import MAX_MODEL_BYTES
 from ldrdeploy.importer.reading import first_line
 

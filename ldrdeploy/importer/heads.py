@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.importer.options import CORNER_UNITS, Head
 from ldrdeploy.importer.outline import are_coordinates, is_page, on_outline
 from ldrdeploy.importer.parts import Part

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 
 MAX_MODEL_BYTES = 512 * 2**20
 MAX_NODES = 20_000

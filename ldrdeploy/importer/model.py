@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.graph import Graph, Node, ops
 from ldrdeploy.importer import heads, passes, probing, pruning, units
 from ldrdeploy.importer.adapting import adapt, adapted_values, normalized, redraft, with_decoder

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, cast, get_args
 
-from ldrdeploy.errors import InputError
+from ldrdeploy.core.errors import InputError
 from ldrdeploy.geometry import CORNER_NAMES
 
 Triple = tuple[float, float, float]

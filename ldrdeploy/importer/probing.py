@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.graph import Graph
 from ldrdeploy.graph.export import FloatRunner, open_session
 from ldrdeploy.importer.reading import first_line

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError, Message
 from numpy.typing import NDArray
 from onnx import external_data_helper, numpy_helper
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.importer.limits import MAX_MODEL_BYTES, MAX_NODES
 
 _TF2ONNX = "Convert it with: python -m tf2onnx.convert {} --output model.onnx"

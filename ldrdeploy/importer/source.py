@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.graph import Shape
 from ldrdeploy.importer.constants import fold_constants
 from ldrdeploy.importer.limits import MAX_INPUT_SIDE

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from onnx.shape_inference import InferenceError
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.importer.draft import Draft
 from ldrdeploy.importer.movement import positions
 from ldrdeploy.importer.operators import OPERATORS, Call

@@ -4,7 +4,7 @@ from itertools import permutations
 
 import numpy as np
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.geometry import Size
 from ldrdeploy.importer.options import CORNER_UNITS
 from ldrdeploy.importer.probing import PAGES

@@ -15,14 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from ldrdeploy.core.document import Document
+from ldrdeploy.core.errors import DataError, InputError, explain
+from ldrdeploy.core.files import BLANK_CHECKSUM, check_files, has_checksum, write_file
 from ldrdeploy.data.files import Tree
 from ldrdeploy.data.images import MAX_PIXELS, image_header, read_image
 from ldrdeploy.data.stream import read_ahead, worker_count
 from ldrdeploy.data.video import Video, is_video
-from ldrdeploy.errors import DataError, InputError, explain
-from ldrdeploy.files import BLANK_CHECKSUM, check_files, has_checksum, write_file
 from ldrdeploy.geometry import Size
-from ldrdeploy.locate.document import Document
 from ldrdeploy.locate.locator import Locator
 from ldrdeploy.locate.overlay import overlay
 

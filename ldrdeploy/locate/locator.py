@@ -13,19 +13,19 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from ldrdeploy import geometry
+from ldrdeploy.codegen.library.camera import FrameRunner
+from ldrdeploy.core.document import Document
+from ldrdeploy.core.errors import InputError
 from ldrdeploy.data import masks
 from ldrdeploy.data.images import as_rgb, read_image
 from ldrdeploy.data.resize import resize as resize_image
-from ldrdeploy.errors import InputError
 from ldrdeploy.geometry import Size
-from ldrdeploy.locate.document import Document
-from ldrdeploy.native.camera import FrameRunner
 from ldrdeploy.targets import LIBRARY_TARGETS
 
 if TYPE_CHECKING:
+    from ldrdeploy.core.outputs import Runner
     from ldrdeploy.graph import Graph
     from ldrdeploy.importer.options import ModelOptions
-    from ldrdeploy.targets.contract import Runner
 
 ROTATIONS = (0, 90, 180, 270)
 _FASTEST_FIRST = (*LIBRARY_TARGETS, "openvino", "ios")
@@ -102,7 +102,7 @@ def load(
 
         return _in_float(import_model(Path(path), options or ModelOptions()).graph, resize)
 
-    from ldrdeploy.pipeline.folder import Release
+    from ldrdeploy.records.release import Release
 
     release = Release.open(path)
     manifest = release.manifest

@@ -4,16 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ldrdeploy.errors import InputError
-from ldrdeploy.gates.limits import Limits
-from ldrdeploy.gates.records import Regression
-from ldrdeploy.gates.scoring import Scored, Scorer
+from ldrdeploy.core.cache import Cache
+from ldrdeploy.core.errors import InputError
 from ldrdeploy.gates.size import gate_size
-from ldrdeploy.gates.verdict import Verdict
-from ldrdeploy.pipeline.cache import Cache
 from ldrdeploy.pipeline.evaluation import Evaluation
-from ldrdeploy.pipeline.folder import FLOAT_ONNX, Release
 from ldrdeploy.pipeline.subjects import float_subject, release_subjects
+from ldrdeploy.records.accuracy import Regression
+from ldrdeploy.records.limits import Limits
+from ldrdeploy.records.release import FLOAT_ONNX, Release
+from ldrdeploy.records.verdict import Verdict
+from ldrdeploy.scoring.scorer import Scored, Scorer
 
 
 class Comparison(NamedTuple):

@@ -2,16 +2,16 @@
 
 from typing import NamedTuple
 
+from ldrdeploy.core.cache import Cache
 from ldrdeploy.data import Dataset
 from ldrdeploy.gates.accuracy import gate_float
 from ldrdeploy.gates.orientation import LabelStart, gate_corner_order
-from ldrdeploy.gates.records import FLOAT, Accuracy
-from ldrdeploy.gates.verdict import Check, Status, Verdict
 from ldrdeploy.importer import ImportedModel
-from ldrdeploy.pipeline.cache import Cache
 from ldrdeploy.pipeline.evaluation import Evaluation
 from ldrdeploy.pipeline.preprocessing import WORTHWHILE, preprocessing_advice
 from ldrdeploy.pipeline.settings import Settings
+from ldrdeploy.records.accuracy import FLOAT, Accuracy
+from ldrdeploy.records.verdict import Check, Status, Verdict
 
 
 class Judgement(NamedTuple):

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ldrdeploy import progress
+from ldrdeploy.core import progress
+from ldrdeploy.core.cache import Cache
+from ldrdeploy.core.errors import DeviceError
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.devices import qemu
-from ldrdeploy.errors import DeviceError
-from ldrdeploy.gates.verdict import Check, Status, Verdict
-from ldrdeploy.pipeline.cache import Cache
 from ldrdeploy.pipeline.evaluation import Evaluation, Subject
 from ldrdeploy.pipeline.inputs import spread
-from ldrdeploy.targets.contract import Packaging
-from ldrdeploy.targets.native import library_path
+from ldrdeploy.records.verdict import Check, Status, Verdict
+from ldrdeploy.targets.libraries import library_path
 
 _ARM64 = ("aarch64", ("cortex-a53", "cortex-a76", "max"))
 """A CPU for each set of kernels: NEON, dotprod and i8mm."""

@@ -6,18 +6,18 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ldrdeploy.errors import InputError
-from ldrdeploy.files import is_release
-from ldrdeploy.gates.records import FLOAT, Accuracy
+from ldrdeploy.core.cache import Cache
+from ldrdeploy.core.errors import InputError
+from ldrdeploy.core.files import is_release
 from ldrdeploy.graph.export import FloatRunner
 from ldrdeploy.pipeline import inputs
-from ldrdeploy.pipeline.cache import Cache
 from ldrdeploy.pipeline.diagnosis import judge_float
 from ldrdeploy.pipeline.evaluation import Evaluation, Subject
-from ldrdeploy.pipeline.folder import FLOAT_ONNX, Release
 from ldrdeploy.pipeline.settings import Settings
 from ldrdeploy.pipeline.source import read_source
 from ldrdeploy.pipeline.subjects import float_subject, release_subjects
+from ldrdeploy.records.accuracy import FLOAT, Accuracy
+from ldrdeploy.records.release import FLOAT_ONNX, Release
 from ldrdeploy.report.frame_table import write_frame_table
 
 _ADVICE = ("preprocessing", "corner-order", "class")

@@ -17,20 +17,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy import progress
+from ldrdeploy.codegen.library.camera import camera_input
+from ldrdeploy.core import progress
+from ldrdeploy.core.cache import Cache, Key
+from ldrdeploy.core.outputs import Outputs, Provenance, Runner
 from ldrdeploy.data import Dataset, Frame, frames
 from ldrdeploy.data.resize import resize
 from ldrdeploy.data.stream import read_ahead, worker_count
 from ldrdeploy.devices import get_device
-from ldrdeploy.gates.limits import Limits
-from ldrdeploy.gates.predictions import Prediction, Predictions, predict
-from ldrdeploy.gates.records import FLOAT, Accuracy
-from ldrdeploy.gates.scoring import Scored, Scorer
 from ldrdeploy.geometry import Size
-from ldrdeploy.native.camera import camera_input
-from ldrdeploy.pipeline.cache import Cache, Key
-from ldrdeploy.pipeline.manifest import ModelRecord
-from ldrdeploy.targets.contract import Outputs, Provenance, Runner
+from ldrdeploy.records.accuracy import FLOAT, Accuracy
+from ldrdeploy.records.limits import Limits
+from ldrdeploy.records.manifest import ModelRecord
+from ldrdeploy.scoring.predictions import Prediction, Predictions, predict
+from ldrdeploy.scoring.scorer import Scored, Scorer
 
 _KEPT_BYTES = 256 << 20
 """Resized frames that take no more than this are decoded once, and kept."""

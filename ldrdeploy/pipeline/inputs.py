@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ldrdeploy.core.errors import InputError
 from ldrdeploy.data import Dataset, Traces, find_repeats, held_out, load_dataset, split
-from ldrdeploy.errors import InputError
-from ldrdeploy.pipeline.manifest import DataRecord
 from ldrdeploy.pipeline.settings import Settings
+from ldrdeploy.records.manifest import DataRecord
 
 
 def read_data(settings: Settings) -> Dataset:

@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 
 from ldrdeploy import geometry
 from ldrdeploy.data import Frame
-from ldrdeploy.gates.orientation import LabelStart, gate_corner_order, paired
-from ldrdeploy.gates.predictions import Predictions, predict
-from ldrdeploy.gates.statistics import Selection
-from ldrdeploy.gates.verdict import Status
+from ldrdeploy.gates.orientation import LabelStart, gate_corner_order
+from ldrdeploy.geometry import paired
 from ldrdeploy.graph import Graph
 from ldrdeploy.graph.export import FloatRunner
 from ldrdeploy.importer import ImportedModel
@@ -20,6 +18,9 @@ from ldrdeploy.importer.options import CORNER_UNITS, NORMALIZATIONS, ModelOption
 from ldrdeploy.importer.units import as_fractions, conversion
 from ldrdeploy.pipeline.evaluation import Evaluation
 from ldrdeploy.pipeline.inputs import spread
+from ldrdeploy.records.verdict import Status
+from ldrdeploy.scoring.predictions import Predictions, predict
+from ldrdeploy.scoring.statistics import Selection
 
 _TRIAL_FRAMES = 48
 _MASKS_COMBINED = 2

@@ -10,18 +10,18 @@ from pathlib import Path
 
 import numpy as np
 
-from ldrdeploy import progress
+from ldrdeploy.codegen.library.loader import HOST_MACHINE
+from ldrdeploy.codegen.library.runner import LibraryRunner
+from ldrdeploy.core import progress
+from ldrdeploy.core.cache import Cache
+from ldrdeploy.core.outputs import Runner
 from ldrdeploy.graph.storage import load_graph
-from ldrdeploy.native.loader import HOST_MACHINE
-from ldrdeploy.native.runner import LibraryRunner
-from ldrdeploy.pipeline.cache import Cache
-from ldrdeploy.pipeline.folder import FLOAT_GRAPH, file_record
-from ldrdeploy.pipeline.manifest import Variant
 from ldrdeploy.pipeline.schedule import Variants
 from ldrdeploy.pipeline.stages import Compiler, Quantizer
 from ldrdeploy.pipeline.staging import Draft
+from ldrdeploy.records.manifest import Variant
+from ldrdeploy.records.release import FLOAT_GRAPH, file_record
 from ldrdeploy.targets import get_target
-from ldrdeploy.targets.contract import Runner
 
 _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 50
 _SECONDS = 1.0
@@ -88,9 +88,9 @@ def _host_library(graph: Path, instruction_set: str, folder: Path, cache: Cache)
     """A library with the kernels of one instruction set only, which takes seconds to build."""
 
     def build(empty: Path) -> None:
-        from ldrdeploy.kernels.isa import ARCHITECTURES
-        from ldrdeploy.native.library import link_library
-        from ldrdeploy.native.model import compile_model
+        from ldrdeploy.codegen.isa import ARCHITECTURES
+        from ldrdeploy.codegen.library.linking import link_library
+        from ldrdeploy.codegen.library.model import compile_model
 
         architecture = ARCHITECTURES[HOST_MACHINE]
         wanted = [isa for isa in architecture.instruction_sets if isa.name == instruction_set]

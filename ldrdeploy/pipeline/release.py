@@ -5,13 +5,13 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from ldrdeploy import progress
-from ldrdeploy.bench.artifacts import describe, with_standing
-from ldrdeploy.bench.lab import gate_on_devices, time_locally
-from ldrdeploy.bench.records import Results
+from ldrdeploy.core import progress
+from ldrdeploy.core.cache import Cache
+from ldrdeploy.core.errors import InputError
+from ldrdeploy.core.resources import SAMPLE_MODEL
+from ldrdeploy.core.text import encodable
 from ldrdeploy.data import Dataset
 from ldrdeploy.devices import get_device
-from ldrdeploy.errors import InputError
 from ldrdeploy.gates.accuracy import (
     gate_artifact,
     gate_regression,
@@ -19,30 +19,30 @@ from ldrdeploy.gates.accuracy import (
     required_of_float,
     undetectable_losses,
 )
-from ldrdeploy.gates.limits import refuse_unchecked
-from ldrdeploy.gates.records import FLOAT
 from ldrdeploy.gates.results import RELEASE_GATE, failures_of, judge_baseline, judge_run, untimed
-from ldrdeploy.gates.scoring import Scored
-from ldrdeploy.gates.verdict import Requirement, Status, Verdict
+from ldrdeploy.measure.artifacts import describe, with_standing
+from ldrdeploy.measure.lab import gate_on_devices, time_locally
 from ldrdeploy.pipeline import baseline as baselines
 from ldrdeploy.pipeline import inputs, schedule, stages, subjects
-from ldrdeploy.pipeline.cache import Cache
 from ldrdeploy.pipeline.diagnosis import judge_float
 from ldrdeploy.pipeline.emulation import check_arm
 from ldrdeploy.pipeline.evaluation import Evaluation
-from ldrdeploy.pipeline.folder import RESULTS, Release, file_record
-from ldrdeploy.pipeline.manifest import Manifest
 from ldrdeploy.pipeline.raised import time_raised
 from ldrdeploy.pipeline.settings import Settings
 from ldrdeploy.pipeline.source import Source, read_source
 from ldrdeploy.pipeline.staging import Draft, check_destination, drafting
 from ldrdeploy.pipeline.verify import find_faults, gate_contents
+from ldrdeploy.records.accuracy import FLOAT
+from ldrdeploy.records.limits import refuse_unchecked
+from ldrdeploy.records.manifest import Manifest
+from ldrdeploy.records.release import RESULTS, Release, file_record
+from ldrdeploy.records.results import Results
+from ldrdeploy.records.verdict import Requirement, Status, Verdict
 from ldrdeploy.report.frame_table import write_frame_table
 from ldrdeploy.report.release import release_reports
-from ldrdeploy.resources import SAMPLE_MODEL
 from ldrdeploy.sample import write_sample
+from ldrdeploy.scoring.scorer import Scored
 from ldrdeploy.targets import TARGET_NAMES, get_target
-from ldrdeploy.text import encodable
 
 
 def release(model: Path | str, out: Path | str = "release", **flags: Any) -> Release:

@@ -11,12 +11,12 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager
 
+from ldrdeploy.core.cache import Cache
 from ldrdeploy.data import Dataset
-from ldrdeploy.pipeline.cache import Cache
-from ldrdeploy.pipeline.manifest import Variant
 from ldrdeploy.pipeline.stages import Compiler, Plan, Quantizer, model_names, write_int8_onnx
 from ldrdeploy.pipeline.staging import Draft
 from ldrdeploy.pipeline.subjects import ONNX
+from ldrdeploy.records.manifest import Variant
 
 Variants = dict[str, Variant]
 

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ldrdeploy.core.errors import InputError
+from ldrdeploy.core.files import check_file
+from ldrdeploy.core.packaging import Packaging
+from ldrdeploy.core.versions import tool_versions
 from ldrdeploy.data.resize import METHODS
 from ldrdeploy.devices.contract import Access
-from ldrdeploy.errors import InputError
-from ldrdeploy.files import check_file
-from ldrdeploy.gates.limits import Limits, Need, lacks
 from ldrdeploy.importer.options import ModelOptions
-from ldrdeploy.pipeline.manifest import Manifest, ModelRecord, Stage
-from ldrdeploy.pipeline.versions import tool_versions
+from ldrdeploy.records.limits import Limits, Need, lacks
+from ldrdeploy.records.manifest import Manifest, ModelRecord, Stage
 from ldrdeploy.targets import TARGET_NAMES
-from ldrdeploy.targets.contract import Packaging
 
 
 @dataclass(frozen=True, kw_only=True)

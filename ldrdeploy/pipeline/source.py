@@ -8,8 +8,8 @@ from pydantic_core import to_jsonable_python
 from ldrdeploy import quantize
 from ldrdeploy.graph import Graph
 from ldrdeploy.importer import ImportedModel, import_model
-from ldrdeploy.pipeline.manifest import Manifest, ModelRecord, Stage
 from ldrdeploy.pipeline.settings import Settings
+from ldrdeploy.records.manifest import Manifest, ModelRecord, Stage
 
 
 @dataclass(frozen=True)

@@ -12,26 +12,27 @@ import numpy as np
 import onnx
 from pydantic import TypeAdapter
 
-from ldrdeploy import progress, quantize
+from ldrdeploy import quantize
+from ldrdeploy.core import progress
+from ldrdeploy.core.cache import Cache
+from ldrdeploy.core.errors import ModelError
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.data import Dataset, Frame, Traces, frames
-from ldrdeploy.errors import ModelError
 from ldrdeploy.graph import Graph
 from ldrdeploy.graph.export import to_onnx
 from ldrdeploy.graph.storage import load_graph, save_graph
-from ldrdeploy.pipeline.cache import Cache
-from ldrdeploy.pipeline.folder import (
+from ldrdeploy.pipeline.inputs import describe, spread
+from ldrdeploy.pipeline.staging import Draft
+from ldrdeploy.quantize import Constraints
+from ldrdeploy.records.manifest import RaisedLayer, Variant
+from ldrdeploy.records.release import (
     CALIBRATION_TRACES,
     FLOAT_GRAPH,
     FLOAT_ONNX,
     INT8_ONNX,
     file_record,
 )
-from ldrdeploy.pipeline.inputs import describe, spread
-from ldrdeploy.pipeline.manifest import RaisedLayer, Variant
-from ldrdeploy.pipeline.staging import Draft
-from ldrdeploy.quantize import Constraints
 from ldrdeploy.targets import get_target
-from ldrdeploy.targets.contract import Packaging
 
 if TYPE_CHECKING:
     from ldrdeploy.quantize import Calibration

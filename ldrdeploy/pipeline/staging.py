@@ -16,12 +16,12 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from ldrdeploy.errors import OUT_OF_SPACE, InputError
-from ldrdeploy.files import check_outside_releases, is_litter, is_release
-from ldrdeploy.gates.verdict import Status, Verdict
-from ldrdeploy.pipeline.folder import Release, file_record, list_files
-from ldrdeploy.pipeline.manifest import Manifest
-from ldrdeploy.text import encodable
+from ldrdeploy.core.errors import OUT_OF_SPACE, InputError
+from ldrdeploy.core.files import check_outside_releases, is_litter, is_release
+from ldrdeploy.core.text import encodable
+from ldrdeploy.records.manifest import Manifest
+from ldrdeploy.records.release import Release, file_record, list_files
+from ldrdeploy.records.verdict import Status, Verdict
 
 _NEARLY_FULL = 1 << 20
 """With fewer free bytes than this, a failure is put down to the disk."""

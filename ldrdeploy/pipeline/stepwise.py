@@ -8,19 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from ldrdeploy import quantize
-from ldrdeploy.errors import InputError
-from ldrdeploy.files import is_release
+from ldrdeploy.core.cache import Cache
+from ldrdeploy.core.errors import InputError
+from ldrdeploy.core.files import is_release
+from ldrdeploy.core.packaging import Packaging
+from ldrdeploy.core.versions import tool_versions
 from ldrdeploy.graph import Graph
 from ldrdeploy.pipeline import inputs, stages
-from ldrdeploy.pipeline.cache import Cache
-from ldrdeploy.pipeline.folder import CALIBRATION_TRACES, FLOAT_GRAPH, Release
-from ldrdeploy.pipeline.manifest import Manifest, Variant
 from ldrdeploy.pipeline.settings import Settings
 from ldrdeploy.pipeline.source import read_source
 from ldrdeploy.pipeline.staging import check_destination, drafting
-from ldrdeploy.pipeline.versions import tool_versions
 from ldrdeploy.quantize import Constraints
-from ldrdeploy.targets.contract import Packaging
+from ldrdeploy.records.manifest import Manifest, Variant
+from ldrdeploy.records.release import CALIBRATION_TRACES, FLOAT_GRAPH, Release
 
 
 def optimize(model: Path | str, out: Path | str = "optimized", **flags: Any) -> Release:

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import onnx
 
-from ldrdeploy.gates.records import FLOAT
+from ldrdeploy.core.outputs import Runner
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.graph.export import OnnxRunner
 from ldrdeploy.pipeline.evaluation import Subject
-from ldrdeploy.pipeline.folder import FLOAT_ONNX, INT8_ONNX, Release, file_record, list_files
+from ldrdeploy.records.accuracy import FLOAT
+from ldrdeploy.records.release import FLOAT_ONNX, INT8_ONNX, Release, file_record, list_files
 from ldrdeploy.targets import LIBRARY_TARGETS, TARGET_NAMES, get_target
-from ldrdeploy.targets.contract import Packaging, Runner
 
 ONNX = "onnx"
 """The folder of the INT8 ONNX file, which is scored like a target's."""

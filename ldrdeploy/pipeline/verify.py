@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ldrdeploy.bench.artifacts import with_standing
-from ldrdeploy.bench.records import Results
-from ldrdeploy.bench.storage import find_results, read_results
-from ldrdeploy.errors import InputError
+from ldrdeploy.core.errors import InputError
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.gates.results import failures_of, judge_run
 from ldrdeploy.gates.standing import standing
-from ldrdeploy.gates.verdict import Check, Status, Verdict
-from ldrdeploy.pipeline.folder import MANIFEST, Release, file_record, list_files
+from ldrdeploy.measure.artifacts import with_standing
+from ldrdeploy.measure.storage import find_results, read_results
+from ldrdeploy.records.release import MANIFEST, Release, file_record, list_files
+from ldrdeploy.records.results import Results
+from ldrdeploy.records.verdict import Check, Status, Verdict
 from ldrdeploy.targets import get_target
-from ldrdeploy.targets.contract import Packaging
 
 
 def verify(

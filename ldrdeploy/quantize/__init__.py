@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ldrdeploy.quantize.constraints import Constraints
+from ldrdeploy.core.constraints import Constraints
 
 if TYPE_CHECKING:
     from ldrdeploy.quantize.advice import calibration_warnings

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 
-from ldrdeploy.errors import InputError
+from ldrdeploy.core.constraints import Constraints
+from ldrdeploy.core.errors import InputError
 from ldrdeploy.graph import Graph
 from ldrdeploy.quantize.calibration import Calibration
-from ldrdeploy.quantize.constraints import Constraints
 from ldrdeploy.quantize.plan import make_plan, plan_for
 from ldrdeploy.quantize.scoring import Loss, Scorer, Standing, Truth
 from ldrdeploy.quantize.search import Layers, Search

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from ldrdeploy.core.constraints import Constraints
 from ldrdeploy.graph import Graph, Node, Quantization
 from ldrdeploy.quantize import forms
 from ldrdeploy.quantize.arrangement import arrange
-from ldrdeploy.quantize.constraints import Constraints
 from ldrdeploy.quantize.correction import BiasCorrection
 from ldrdeploy.quantize.equalize import equalize
 from ldrdeploy.quantize.frames import FrameStore, Image

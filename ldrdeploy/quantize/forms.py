@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ldrdeploy.core.constraints import Constraints
 from ldrdeploy.graph import Graph, Node, Quantization, ops
-from ldrdeploy.quantize.constraints import Constraints
 from ldrdeploy.quantize.plan import channel_sources
 from ldrdeploy.quantize.statistics import Floats, Range
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy.errors import DataError
+from ldrdeploy.core.errors import DataError
 
 Image = NDArray[np.uint8]
 """(height, width, 3) at the model's input size."""

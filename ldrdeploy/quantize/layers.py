@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ldrdeploy.core.constraints import Constraints
 from ldrdeploy.graph import Node, ops
-from ldrdeploy.quantize.constraints import Constraints
 from ldrdeploy.quantize.rounding import MAX_PAIR, Rounder, WeightLimits
 from ldrdeploy.quantize.statistics import Floats, Moments
 from ldrdeploy.quantize.steps import Steps, choose_shift

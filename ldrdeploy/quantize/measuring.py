@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
+from ldrdeploy.core.progress import track
 from ldrdeploy.graph import Graph, Node
-from ldrdeploy.progress import track
 from ldrdeploy.quantize.frames import FrameStore
 from ldrdeploy.quantize.plan import Plan
 from ldrdeploy.quantize.probe import Probe, Tensor

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from scipy.special import gammaincinv
 
 from ldrdeploy import geometry
+from ldrdeploy.core.document import Document
 from ldrdeploy.data.masks import fit_mask, mask_iou, resize_mask
-from ldrdeploy.gates.orientation import nearest_orders
+from ldrdeploy.geometry import nearest_orders
 from ldrdeploy.graph import Graph, reference
-from ldrdeploy.locate.document import Document
 from ldrdeploy.quantize.frames import FrameStore
 from ldrdeploy.quantize.probe import Probe
 

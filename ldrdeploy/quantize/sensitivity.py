@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from ldrdeploy.core.progress import track
 from ldrdeploy.graph import Graph, Node
-from ldrdeploy.progress import track
 from ldrdeploy.quantize.frames import Image
 from ldrdeploy.quantize.gradients import backpropagate, random_direction, unclipped
 from ldrdeploy.quantize.probe import Probe, Tensor

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ldrdeploy.core.progress import track
 from ldrdeploy.graph import Graph, reference
-from ldrdeploy.progress import track
 from ldrdeploy.quantize.frames import Image
 from ldrdeploy.quantize.gradients import backpropagate, random_direction
 from ldrdeploy.quantize.plan import make_plan

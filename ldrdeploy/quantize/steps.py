@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ldrdeploy.core.constraints import Constraints
 from ldrdeploy.graph import Node, arithmetic, ops
-from ldrdeploy.quantize.constraints import Constraints
 from ldrdeploy.quantize.forms import half_precision
 from ldrdeploy.quantize.statistics import Floats
 

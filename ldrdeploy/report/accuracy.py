@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from itertools import compress
 
-from ldrdeploy.bench.records import Results
-from ldrdeploy.gates.records import FLOAT, Accuracy, ClassScore, Regression
+from ldrdeploy.records.accuracy import FLOAT, Accuracy, ClassScore, Regression
+from ldrdeploy.records.results import Results
 from ldrdeploy.report.terminal import print_line, print_table
 
 TERMS = (

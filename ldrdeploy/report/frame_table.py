@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ldrdeploy.files import write_files
-from ldrdeploy.gates.scoring import Scored
+from ldrdeploy.core.files import write_files
 from ldrdeploy.geometry import CORNER_NAMES
 from ldrdeploy.report.spreadsheet import as_csv
+from ldrdeploy.scoring.scorer import Scored
 
 _CORNERS = tuple(f"{corner}_{axis}" for corner in CORNER_NAMES for axis in "xy")
 _COLUMNS = (

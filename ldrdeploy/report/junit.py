@@ -3,7 +3,7 @@
 import re
 from xml.etree import ElementTree
 
-from ldrdeploy.gates.verdict import Status, Verdict
+from ldrdeploy.records.verdict import Status, Verdict
 
 _ELEMENTS = {Status.PASS: "system-out", Status.FAIL: "failure", Status.UNDECIDED: "error"}
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

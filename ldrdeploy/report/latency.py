@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ldrdeploy.bench.records import Results, Run, Timing
-from ldrdeploy.devices.records import Condition, DeviceInfo
 from ldrdeploy.gates.latency import log_percentiles
 from ldrdeploy.gates.results import label_devices
-from ldrdeploy.gates.verdict import Status
+from ldrdeploy.records.devices import Condition, DeviceInfo
+from ldrdeploy.records.results import Results, Run, Timing
+from ldrdeploy.records.verdict import Status
 
 HEADINGS = (
     *("Device", "Artifact", "Runs on", "Mode", "p50 ms", "p90 ms", "p99 ms"),

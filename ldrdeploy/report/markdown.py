@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from ldrdeploy import __version__
-from ldrdeploy.bench.records import Results
-from ldrdeploy.gates.verdict import Check, Verdict
+from ldrdeploy.records.results import Results
+from ldrdeploy.records.verdict import Check, Verdict
 from ldrdeploy.report import accuracy, latency
 
 

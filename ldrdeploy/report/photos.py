@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from ldrdeploy.errors import DataError
-from ldrdeploy.gates.verdict import FrameScore
-from ldrdeploy.text import encodable
+from ldrdeploy.core.errors import DataError
+from ldrdeploy.core.text import encodable
+from ldrdeploy.records.verdict import FrameScore
 
 _LONGEST_SIDE = 1280
 

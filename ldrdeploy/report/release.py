@@ -5,11 +5,11 @@ from dataclasses import asdict
 
 from rich.filesize import decimal
 
-from ldrdeploy.bench.records import Results
-from ldrdeploy.bench.storage import JUNIT, SUMMARY, read_results
-from ldrdeploy.gates.records import FLOAT
-from ldrdeploy.pipeline.folder import REPORT, Release
-from ldrdeploy.pipeline.manifest import Manifest
+from ldrdeploy.measure.storage import JUNIT, SUMMARY, read_results
+from ldrdeploy.records.accuracy import FLOAT
+from ldrdeploy.records.manifest import Manifest
+from ldrdeploy.records.release import REPORT, Release
+from ldrdeploy.records.results import Results
 from ldrdeploy.report import accuracy, latency
 from ldrdeploy.report.accuracy import Table
 from ldrdeploy.report.html import render

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from ldrdeploy.bench import storage
-from ldrdeploy.bench.records import Results
 from ldrdeploy.gates.results import label_devices
-from ldrdeploy.gates.verdict import Status, Verdict
+from ldrdeploy.measure import storage
+from ldrdeploy.records.results import Results
+from ldrdeploy.records.verdict import Status, Verdict
 from ldrdeploy.report import accuracy, latency, terminal
 from ldrdeploy.report.compare.page import page
 from ldrdeploy.report.junit import junit

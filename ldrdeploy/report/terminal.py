@@ -11,10 +11,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Span, Text
 
-from ldrdeploy.text import printable
+from ldrdeploy.core.text import printable
 
 if TYPE_CHECKING:
-    from ldrdeploy.gates.verdict import Status, Verdict
+    from ldrdeploy.records.verdict import Status, Verdict
 
 COLOURS = {"pass": "green", "fail": "red", "undecided": "yellow", "ungated": "default"}
 _LOG_WIDTH = 200

@@ -6,10 +6,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ldrdeploy.errors import InputError, explain
-from ldrdeploy.files import check_outside_releases, write_whole
-from ldrdeploy.progress import track
-from ldrdeploy.resources import SAMPLE_MODEL
+from ldrdeploy.core.errors import InputError, explain
+from ldrdeploy.core.files import check_outside_releases, write_whole
+from ldrdeploy.core.progress import track
+from ldrdeploy.core.resources import SAMPLE_MODEL
 from ldrdeploy.sample.scenes import scene
 
 CALIBRATION_FRAMES = 256

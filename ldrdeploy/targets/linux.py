@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from ldrdeploy.codegen.library import sources
+from ldrdeploy.core.outputs import Runner
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.graph import Graph
-from ldrdeploy.native import sources
-from ldrdeploy.targets import native
-from ldrdeploy.targets.contract import Packaging, Runner
-from ldrdeploy.targets.native import unsupported, variants
+from ldrdeploy.targets import libraries
+from ldrdeploy.targets.libraries import unsupported, variants
 
 __all__ = ["build", "inspect", "load", "unsupported", "variants"]
 
@@ -18,14 +19,14 @@ _FILES = ("ldrnet-config.cmake", "example/CMakeLists.txt", "example/locate.c.jin
 def build(
     graphs: Mapping[str, Graph], packaging: Packaging, folder: Path, resize: str = "bilinear"
 ) -> None:
-    native.build_libraries(graphs["int8"], packaging, folder, "linux", ABIS, resize=resize)
+    libraries.build_libraries(graphs["int8"], packaging, folder, "linux", ABIS, resize=resize)
     for name in _FILES:
         sources.write(f"linux/{name}", graphs["int8"], packaging, (folder / name).parent)
 
 
 def load(folder: Path, packaging: Packaging, variant: str) -> Runner:
-    return native.load_library(folder, packaging, ABIS)
+    return libraries.load_library(folder, packaging, ABIS)
 
 
 def inspect(folder: Path, packaging: Packaging) -> list[str]:
-    return native.inspect_libraries(folder, packaging, "linux", ABIS)
+    return libraries.inspect_libraries(folder, packaging, "linux", ABIS)

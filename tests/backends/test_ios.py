@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ldrdeploy.errors import InputError
+from ldrdeploy.core.errors import InputError
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.targets import ios
-from ldrdeploy.targets.contract import Packaging
 from ldrdeploy.targets.ios import lowering, mlpackage, profiles
 from ldrdeploy.targets.ios.coreml import coremltools
 from ldrdeploy.targets.ios.runner import CoreMlRunner, SimulatedRunner

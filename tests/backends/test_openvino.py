@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.data.resize import resize
 from ldrdeploy.quantize import Calibration
 from ldrdeploy.targets import openvino as target
-from ldrdeploy.targets.contract import Packaging
 from ldrdeploy.targets.openvino.runtime import openvino
 from tests.backends import graphs
 from tests.importer import building

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.data.resize import METHODS, resize
 from ldrdeploy.targets import openvino as target
-from ldrdeploy.targets.contract import Packaging
 from ldrdeploy.targets.openvino.runtime import openvino
 from tests.backends import graphs
 from tests.packages.programs import needs, run

@@ -18,9 +18,9 @@ import tree_sitter
 import tree_sitter_swift
 from PIL import Image, ImageOps
 
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.data.resize import METHODS, resize
 from ldrdeploy.targets import ios
-from ldrdeploy.targets.contract import Packaging
 from ldrdeploy.targets.ios import swift
 from ldrdeploy.targets.ios.runner import SimulatedRunner
 from tests.backends import graphs

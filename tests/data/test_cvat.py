@@ -1,7 +1,7 @@
 import pytest
 
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data import load_dataset
-from ldrdeploy.errors import DataError
 from tests.data.writers import TRUTH, counting_video, cvat_polygon, image, joined, text
 
 QUAD, OTHER = TRUTH["upright"], TRUTH["turned"]

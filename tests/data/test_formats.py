@@ -5,10 +5,10 @@ import pytest
 from PIL import Image
 
 from ldrdeploy import geometry
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data import frames, load_dataset
 from ldrdeploy.data.formats import run_lengths
 from ldrdeploy.data.masks import draw_mask, mask_iou, read_mask
-from ldrdeploy.errors import DataError
 from tests.data import writers
 from tests.data.writers import SIZE, TRUTH, image, text
 

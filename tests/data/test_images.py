@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data import frames, load_dataset, read_frame, stream
 from ldrdeploy.data.images import image_header, read_image
-from ldrdeploy.errors import DataError
 from tests.data import writers
 
 COLOURS = np.uint8([[[255, 0, 0], [0, 255, 0], [0, 0, 255]], [[0, 0, 0], [90, 90, 90], [255] * 3]])

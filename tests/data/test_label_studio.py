@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from ldrdeploy import geometry
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data import load_dataset
-from ldrdeploy.errors import DataError
 from tests.data import writers
 from tests.data.writers import TRUTH, image, percent, studio_annotation, studio_polygon, text
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data import Traces, find_repeats, held_out, load_dataset, repeats, split
 from ldrdeploy.data.likeness import Likeness, compare, sign
-from ldrdeploy.errors import DataError
 from tests.data.writers import HEADER, counting_video
 
 WIDTH, HEIGHT = 400, 300

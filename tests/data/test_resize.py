@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.frames import original
+from ldrdeploy.core.errors import InputError
 from ldrdeploy.data.resize import FILTERS, METHODS, filter_weights, resize, taps
-from ldrdeploy.errors import InputError
 
 sides = st.integers(1, 70)
 

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data import load_dataset
 from ldrdeploy.data.numbers import Numbers
 from ldrdeploy.data.source import MAX_LABEL_BYTES
-from ldrdeploy.errors import DataError
 from tests.data import writers
 from tests.data.writers import HEADER, SIZE, TRUTH, image, joined, text
 

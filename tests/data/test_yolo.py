@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ldrdeploy import geometry
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data import load_dataset
 from ldrdeploy.data.formats import yolo
 from ldrdeploy.data.labels import Label, Shape
-from ldrdeploy.errors import DataError
 from tests.data.writers import SIZE, TRUTH, image, joined, text
 
 QUAD = np.divide(TRUTH["upright"], SIZE)

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from ldrdeploy.bench import heat, job, modes, sampling
 from ldrdeploy.cli import main
 from ldrdeploy.devices import programs
+from ldrdeploy.measure import heat, job, modes, sampling
 from tests.devices import releases
 
 

@@ -8,15 +8,15 @@ import numpy as np
 import onnx
 from PIL import Image
 
+from ldrdeploy.codegen.library import toolchain
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.devices import programs
-from ldrdeploy.gates.verdict import Status, Verdict
 from ldrdeploy.graph import Graph, Node, Shape, ops
 from ldrdeploy.graph.export import to_onnx
-from ldrdeploy.native import toolchain
-from ldrdeploy.pipeline.folder import FLOAT_ONNX, MANIFEST, file_record, list_files
-from ldrdeploy.pipeline.manifest import Manifest, ModelRecord, Variant
+from ldrdeploy.records.manifest import Manifest, ModelRecord, Variant
+from ldrdeploy.records.release import FLOAT_ONNX, MANIFEST, file_record, list_files
+from ldrdeploy.records.verdict import Status, Verdict
 from ldrdeploy.targets import android, get_target
-from ldrdeploy.targets.contract import Packaging
 
 SIDE = 8
 SHAPES = {"corners": (8,), "scores": (2,)}

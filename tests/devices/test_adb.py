@@ -13,11 +13,11 @@ from types import SimpleNamespace
 import adbutils
 import pytest
 
-from ldrdeploy.bench import job
 from ldrdeploy.devices import get_device, remote
 from ldrdeploy.devices.adb import Server
 from ldrdeploy.devices.contract import Access
 from ldrdeploy.devices.protocol import RunnerSession
+from ldrdeploy.measure import job
 from tests.devices.waiting import wait_until
 
 HERE = Path(__file__).parent

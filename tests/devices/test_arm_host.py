@@ -17,10 +17,10 @@ import numpy as np
 import pytest
 import yaml
 
-from ldrdeploy.bench.lab import time_locally
+from ldrdeploy.codegen.library import loader
 from ldrdeploy.devices import local, programs, qemu, worker
-from ldrdeploy.native import loader
-from ldrdeploy.pipeline.folder import Release
+from ldrdeploy.measure.lab import time_locally
+from ldrdeploy.records.release import Release
 from tests.backends import graphs
 from tests.release.project import released_project
 

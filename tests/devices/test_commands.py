@@ -8,10 +8,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ldrdeploy.bench.artifacts import artifact
-from ldrdeploy.bench.sampling import samplers
 from ldrdeploy.devices import get_device
-from ldrdeploy.pipeline.folder import Release
+from ldrdeploy.measure.artifacts import artifact
+from ldrdeploy.measure.sampling import samplers
+from ldrdeploy.records.release import Release
 
 LOOSE = ("--max-slowdown", "100%")
 """So that a loaded machine decides nothing here."""
@@ -43,7 +43,7 @@ def test_bench_measures_every_mode_and_layer(run, release, frames):
 
 
 def test_openvino_runs_in_a_process_of_its_own(run, release, frames, monkeypatch):
-    monkeypatch.setattr("ldrdeploy.bench.modes.PROCESSES", 1)
+    monkeypatch.setattr("ldrdeploy.measure.modes.PROCESSES", 1)
     found = run("bench", release(("openvino",)), "--data", frames, "--json")["devices"][0]["runs"][
         0
     ]

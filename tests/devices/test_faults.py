@@ -64,7 +64,7 @@ def test_a_greeting_before_the_runner_starts_is_no_fault(wrapped, run, release):
 @pytest.mark.parametrize("stopped_by", ["its own timer", "the host"])
 def test_a_runner_that_hangs(stopped_by, wrapped, run, release, monkeypatch):
     monkeypatch.setattr(protocol, "PATIENCE_SECONDS", 1)
-    monkeypatch.setattr("ldrdeploy.bench.job.ATTEMPTS", 1)
+    monkeypatch.setattr("ldrdeploy.measure.job.ATTEMPTS", 1)
     wrapped(
         'echo $$ >pid; exec "$@"'
         if stopped_by == "its own timer"
@@ -113,7 +113,7 @@ def test_constant_outputs_are_no_fault_where_the_float_model_has_them_too(
     run, release, monkeypatch
 ):
     monkeypatch.setattr(
-        "ldrdeploy.bench.job.probe_frames", lambda size: np.ones((3, *size, 3), np.uint8)
+        "ldrdeploy.measure.job.probe_frames", lambda size: np.ones((3, *size, 3), np.uint8)
     )
     checks = run("gate", release(), *GATE, "--json")["verdict"]["checks"]
     assert [check["gate"] for check in checks] == ["release", "device", "outputs", "max-latency-ms"]

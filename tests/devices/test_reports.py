@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ldrdeploy.devices.records import Placement
 from ldrdeploy.gates.results import judge
+from ldrdeploy.records.devices import Placement
 from ldrdeploy.report.junit import junit
 from ldrdeploy.report.markdown import results_summary
 from tests.devices.timings import results, save

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from ldrdeploy.core.errors import DeviceError
 from ldrdeploy.devices import qemu
-from ldrdeploy.errors import DeviceError
 from tests.devices.releases import SHAPES, build_library
 
 CPUS = {"aarch64": "cortex-a76", "armv7": "cortex-a7", "x86_64": "Nehalem"}

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ldrdeploy.bench.records import Process, Timing
 from ldrdeploy.gates import latency
-from ldrdeploy.gates.limits import Limits
 from ldrdeploy.gates.results import judge
-from ldrdeploy.gates.verdict import Status
+from ldrdeploy.records.limits import Limits
+from ldrdeploy.records.results import Process, Timing
+from ldrdeploy.records.verdict import Status
 from tests.devices.timings import results, save, timing
 
 STEADY = [1.0, 1.001, 0.999, 1.0, 1.002, 0.998]

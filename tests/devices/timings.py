@@ -2,7 +2,8 @@
 
 from datetime import UTC, datetime
 
-from ldrdeploy.bench.records import (
+from ldrdeploy.records.devices import DeviceInfo, Placement
+from ldrdeploy.records.results import (
     ArtifactRecord,
     DeviceResults,
     Process,
@@ -11,7 +12,6 @@ from ldrdeploy.bench.records import (
     Run,
     Timing,
 )
-from ldrdeploy.devices.records import DeviceInfo, Placement
 
 
 def timing(milliseconds, **fields):

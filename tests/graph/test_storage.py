@@ -4,7 +4,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from ldrdeploy.errors import InputError
+from ldrdeploy.core.errors import InputError
 from ldrdeploy.graph import reference, storage
 from tests.graph.examples import RGB, quantized_block
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ldrdeploy.codegen.isa import ARCHITECTURES
+from ldrdeploy.codegen.program import Program
 from ldrdeploy.graph import Shape, ops, reference
-from ldrdeploy.kernels.isa import ARCHITECTURES
-from ldrdeploy.kernels.program import Program
 from ldrdeploy.quantize import Calibration, Constraints
 from ldrdeploy.quantize.gradients import backpropagate
 from tests.backends import graphs

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper, version_converter
 
-from ldrdeploy.errors import InputError, ModelError
+from ldrdeploy.core.errors import InputError, ModelError
 from ldrdeploy.graph import reference
 from ldrdeploy.graph.export import open_session
 from ldrdeploy.graph.storage import save_graph

@@ -4,7 +4,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from onnx import numpy_helper
 
-from ldrdeploy.errors import InputError, ModelError
+from ldrdeploy.core.errors import InputError, ModelError
 from ldrdeploy.graph import reference
 from tests.importer.building import STEM, kinds, parse, pixels, run_source, tiny, with_outputs
 

@@ -6,15 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit, logit
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.document import Document
+from ldrdeploy.core.errors import ModelError
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.graph import Shape, ops, reference
 from ldrdeploy.graph.export import FloatRunner
 from ldrdeploy.importer import heatmaps, probing
 from ldrdeploy.importer.draft import Draft
-from ldrdeploy.locate.document import Document
 from ldrdeploy.quantize import Calibration
 from ldrdeploy.targets import get_target
-from ldrdeploy.targets.contract import Packaging
 from tests.importer.building import STEM, parse
 
 WIDTH, HEIGHT = SIZE = 32, 24

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.importer import import_model
 from ldrdeploy.importer.operators import OPERATORS
 from ldrdeploy.importer.source import prepare

@@ -15,9 +15,9 @@ from benchmarks.models import ldrnet
 from calibration.mobilenet import STAGES
 from ldrdeploy import geometry
 from ldrdeploy.cli import main
+from ldrdeploy.core.errors import InputError
 from ldrdeploy.data import load_dataset
 from ldrdeploy.data.masks import draw_mask
-from ldrdeploy.errors import InputError
 from ldrdeploy.locate import Locator
 from ldrdeploy.sample import write_sample
 from tests.data.writers import SIZE, TRUTH, image, text, video

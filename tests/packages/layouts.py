@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies as st
 
+from ldrdeploy.codegen.library.camera import Format
 from ldrdeploy.data.resize import resize
 from ldrdeploy.data.yuv import to_rgb
-from ldrdeploy.native.camera import Format
 
 ROTATIONS = (0, 90, 180, 270)
 

@@ -8,7 +8,7 @@ from zipfile import ZipFile
 import numpy as np
 import pytest
 
-from ldrdeploy.native.camera import Format, Frame, camera_planes
+from ldrdeploy.codegen.library.camera import Format, Frame, camera_planes
 from ldrdeploy.targets.android import classes
 from tests.packages import java
 from tests.packages.programs import Jvm, from_docs, needs, numbers, run

@@ -12,16 +12,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ldrdeploy.codegen.isa import ARCHITECTURES
+from ldrdeploy.codegen.library import toolchain
+from ldrdeploy.codegen.library.camera import Format
+from ldrdeploy.codegen.library.frames import frame_objects
+from ldrdeploy.core.packaging import Packaging
+from ldrdeploy.core.resources import TARGET_SOURCES
 from ldrdeploy.data.resize import METHODS
 from ldrdeploy.data.yuv import to_rgb
 from ldrdeploy.devices import qemu
 from ldrdeploy.graph import Graph, Node, Shape, ops
-from ldrdeploy.kernels.isa import ARCHITECTURES
-from ldrdeploy.native import toolchain
-from ldrdeploy.native.camera import Format
-from ldrdeploy.native.frames import frame_objects
-from ldrdeploy.resources import TARGET_SOURCES
-from ldrdeploy.targets.contract import Packaging
 from tests.packages.layouts import ROTATIONS, Layout, layouts
 
 SIZES = ((5, 3), (37, 21), (48, 64))

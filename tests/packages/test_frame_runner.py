@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from ldrdeploy.codegen.library.camera import Format, Frame, camera_input, camera_planes
+from ldrdeploy.core.errors import InputError
 from ldrdeploy.data.resize import resize
-from ldrdeploy.errors import InputError
-from ldrdeploy.native.camera import Format, Frame, camera_input, camera_planes
 from tests.packages.layouts import ROTATIONS
 
 

@@ -7,9 +7,9 @@ from zipfile import ZipFile
 import pytest
 from elftools.elf.elffile import ELFFile
 
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.targets import android, get_target, linux
 from ldrdeploy.targets.android.archive import zipped
-from ldrdeploy.targets.contract import Packaging
 
 
 @pytest.fixture

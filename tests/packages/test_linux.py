@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from ldrdeploy.native.camera import Format, Frame, camera_planes
+from ldrdeploy.codegen.library.camera import Format, Frame, camera_planes
 from tests.packages.programs import cmake, needs, numbers, run
 
 

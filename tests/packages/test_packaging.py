@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from ldrdeploy.errors import InputError
-from ldrdeploy.pipeline.folder import list_files
-from ldrdeploy.targets.contract import Packaging
+from ldrdeploy.core.errors import InputError
+from ldrdeploy.core.packaging import Packaging
+from ldrdeploy.records.release import list_files
 from tests.packages.programs import run
 
 

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
+from ldrdeploy.codegen.library.camera import Format, Frame, camera_input, camera_planes
+from ldrdeploy.codegen.templates import resize_facts
+from ldrdeploy.core.errors import InputError
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.data.resize import resize
-from ldrdeploy.errors import InputError
 from ldrdeploy.locate import Locator
-from ldrdeploy.native.camera import Format, Frame, camera_input, camera_planes
 from ldrdeploy.targets import android, linux
-from ldrdeploy.targets.contract import Packaging
-from ldrdeploy.targets.templates import resize_facts
 from tests.packages.layouts import ROTATIONS
 from tests.packages.programs import Jvm, from_docs, needs, numbers
 

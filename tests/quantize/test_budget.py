@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ldrdeploy.errors import InputError
+from ldrdeploy.core.errors import InputError
 from ldrdeploy.graph import ops, reference
 from ldrdeploy.quantize import Calibration, fit_budget, raised_layers
 from tests.quantize import networks

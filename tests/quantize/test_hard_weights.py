@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ldrdeploy.errors import DataError, ModelError
+from ldrdeploy.core.errors import DataError, ModelError
 from ldrdeploy.graph import arithmetic, ops, reference
 from ldrdeploy.quantize import Calibration
 from ldrdeploy.quantize.dead import drop_dead_channels

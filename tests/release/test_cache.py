@@ -2,8 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ldrdeploy.pipeline import cache as module
-from ldrdeploy.pipeline.cache import Cache
+from ldrdeploy.core import cache as module
+from ldrdeploy.core.cache import Cache
 
 
 @pytest.fixture

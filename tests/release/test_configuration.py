@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ldrdeploy.errors import DeviceError
+from ldrdeploy.core.errors import DeviceError
 from ldrdeploy.pipeline import release as pipeline
 from tests.release.project import run
 

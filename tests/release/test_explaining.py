@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import ldrdeploy
+from ldrdeploy.core.cache import Cache
 from ldrdeploy.devices import shell
-from ldrdeploy.pipeline.cache import Cache
 from ldrdeploy.pipeline.evaluation import host_identity
 from tests.release.project import contents, run, run_json, write_model
 from tests.release.test_release import QUICK, RELEASE, problems

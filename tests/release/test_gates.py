@@ -13,12 +13,12 @@ from scipy import stats
 from ldrdeploy import geometry
 from ldrdeploy.data import Dataset, Frame, Sample
 from ldrdeploy.gates.accuracy import gate_artifact, gate_float
-from ldrdeploy.gates.limits import Limits
 from ldrdeploy.gates.orientation import gate_corner_order
-from ldrdeploy.gates.predictions import Predictions, predict
-from ldrdeploy.gates.scoring import Scorer
-from ldrdeploy.gates.statistics import Selection
-from ldrdeploy.gates.verdict import Status, Verdict
+from ldrdeploy.records.limits import Limits
+from ldrdeploy.records.verdict import Status, Verdict
+from ldrdeploy.scoring.predictions import Predictions, predict
+from ldrdeploy.scoring.scorer import Scorer
+from ldrdeploy.scoring.statistics import Selection
 
 NAMES = geometry.CORNER_NAMES
 PAGE = 0.25 + geometry.UNIT_SQUARE / 2

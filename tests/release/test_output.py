@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from ldrdeploy.pipeline import release as pipeline
-from ldrdeploy.pipeline.folder import Release
 from ldrdeploy.pipeline.staging import drafting
+from ldrdeploy.records.release import Release
 from tests.release.project import contents, run, run_json
 
 QUICK = "release model.onnx --data labels.csv --calibration calibration --target linux"

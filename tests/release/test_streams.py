@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.text import Text
 
-from ldrdeploy import progress
+from ldrdeploy.core import progress
+from ldrdeploy.core.text import encodable, printable
 from ldrdeploy.report import terminal
-from ldrdeploy.text import encodable, printable
 from tests.release.project import contents, run
 
 HOSTILE = "\x1b[2J\x9b\x07\nPASSED\u202e"

@@ -10,19 +10,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from ldrdeploy.bench.records import DeviceResults, Results, Run
 from ldrdeploy.data import Dataset, Sample
-from ldrdeploy.devices.records import Placement
 from ldrdeploy.gates.accuracy import (
     gate_artifact,
     gate_float,
     gate_regression,
     undetectable_losses,
 )
-from ldrdeploy.gates.limits import Limits
-from ldrdeploy.gates.predictions import Predictions
 from ldrdeploy.gates.results import judge
-from ldrdeploy.gates.scoring import Scorer
+from ldrdeploy.records.devices import Placement
+from ldrdeploy.records.limits import Limits
+from ldrdeploy.records.results import DeviceResults, Results, Run
+from ldrdeploy.scoring.predictions import Predictions
+from ldrdeploy.scoring.scorer import Scorer
 from tests.devices.test_statistics import STEADY
 from tests.devices.timings import release, timing
 

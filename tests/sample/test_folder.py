@@ -3,9 +3,9 @@ import tomllib
 import numpy as np
 import pytest
 
+from ldrdeploy.core.errors import InputError
+from ldrdeploy.core.resources import SAMPLE_MODEL
 from ldrdeploy.data import load_dataset
-from ldrdeploy.errors import InputError
-from ldrdeploy.resources import SAMPLE_MODEL
 from ldrdeploy.sample import scene, write_sample
 
 

@@ -16,9 +16,9 @@ from calibration.network import Design, LDRNet, outputs
 from calibration.optimizer import Optimizer
 from calibration.scaffold import Scaffold, coverage
 from calibration.training import Plan
+from ldrdeploy.core.errors import InputError
 from ldrdeploy.data import load_dataset
 from ldrdeploy.data.masks import draw_mask
-from ldrdeploy.errors import InputError
 from ldrdeploy.graph.export import FloatRunner
 from ldrdeploy.importer import import_model
 from ldrdeploy.sample import paint, write_sample

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.formats import (
     coco,
     cvat,
@@ -15,7 +16,6 @@ from ldrdeploy.data.formats import (
 )
 from ldrdeploy.data.labels import Label
 from ldrdeploy.data.source import Source
-from ldrdeploy.errors import DataError
 
 READERS: dict[str, Callable[[Source], list[Label] | None]] = {
     "COCO": coco.read,

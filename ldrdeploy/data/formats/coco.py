@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import shapely
 
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.formats import run_lengths
 from ldrdeploy.data.formats.label_studio import upload_paths
 from ldrdeploy.data.labels import (
@@ -18,7 +19,6 @@ from ldrdeploy.data.labels import (
 from ldrdeploy.data.masks import Mask
 from ldrdeploy.data.numbers import ungrouped
 from ldrdeploy.data.source import Source
-from ldrdeploy.errors import DataError
 from ldrdeploy.geometry import UNIT_SQUARE, Points, Size
 
 _SPECK = 0.05

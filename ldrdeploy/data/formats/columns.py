@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.labels import corner_name, plain
 from ldrdeploy.data.numbers import is_nothing, parse
-from ldrdeploy.errors import DataError
 from ldrdeploy.geometry import CORNER_NAMES
 
 _HEADINGS = {

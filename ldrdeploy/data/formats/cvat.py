@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.files import is_media
 from ldrdeploy.data.formats import run_lengths
 from ldrdeploy.data.images import MAX_PIXELS
@@ -24,7 +25,6 @@ from ldrdeploy.data.labels import (
 from ldrdeploy.data.masks import Mask
 from ldrdeploy.data.numbers import ungrouped
 from ldrdeploy.data.source import Source
-from ldrdeploy.errors import DataError
 from ldrdeploy.geometry import UNIT_SQUARE, Points, Size
 
 _Drawn = tuple[Element, str]

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.files import is_media
 from ldrdeploy.data.labels import Dot, Label, Shape, painted_mask, with_dots
 from ldrdeploy.data.numbers import ungrouped
 from ldrdeploy.data.source import Source, parse_json
-from ldrdeploy.errors import DataError
 from ldrdeploy.geometry import UNIT_SQUARE, Size
 
 _Record = dict[str, Any]

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from ldrdeploy.core.errors import DataError
+from ldrdeploy.core.progress import track
 from ldrdeploy.data.files import Tree, masked_stem
 from ldrdeploy.data.images import image_header
 from ldrdeploy.data.labels import Label, Shape
 from ldrdeploy.data.masks import fit_mask, read_mask
 from ldrdeploy.data.stream import worker_count
-from ldrdeploy.errors import DataError
-from ldrdeploy.progress import track
 
 NAME = "mask images"
 

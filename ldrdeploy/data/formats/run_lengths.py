@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.images import MAX_PIXELS
 from ldrdeploy.data.labels import Shape
 from ldrdeploy.data.masks import Mask, fit_mask
-from ldrdeploy.errors import DataError
 from ldrdeploy.geometry import Size
 
 

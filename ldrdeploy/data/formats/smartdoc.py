@@ -2,10 +2,10 @@
 
 from pathlib import PureWindowsPath
 
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.labels import Label, keypoints
 from ldrdeploy.data.numbers import ungrouped
 from ldrdeploy.data.source import Source
-from ldrdeploy.errors import DataError
 
 
 def read(source: Source) -> list[Label] | None:

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from itertools import dropwhile
 
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.files import is_media
 from ldrdeploy.data.formats.columns import Columns, from_header, from_width, is_header
 from ldrdeploy.data.labels import Label, Shape
 from ldrdeploy.data.numbers import Numbers, is_nothing, parse
 from ldrdeploy.data.source import TITLE_LINES, Source
 from ldrdeploy.data.video import is_video
-from ldrdeploy.errors import DataError
 
 _SEPARATORS = "\t;|, "
 """Those that can also stand inside a cell come last."""

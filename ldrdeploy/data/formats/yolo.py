@@ -18,10 +18,10 @@ import numpy as np
 import shapely
 import yaml
 
+from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.labels import Label, Notes, Shape, has_placeholder, keypoints, unplaced_corner
 from ldrdeploy.data.numbers import parse, ungrouped
 from ldrdeploy.data.source import Source
-from ldrdeploy.errors import DataError
 from ldrdeploy.geometry import Points
 
 NAME = "YOLO"

@@ -9,14 +9,14 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from ldrdeploy.core.errors import DataError
+from ldrdeploy.core.progress import track
 from ldrdeploy.data.files import Tree, fold, is_media, walk
 from ldrdeploy.data.finding import Finder
 from ldrdeploy.data.formats import yolo
 from ldrdeploy.data.labels import Label, Notes
 from ldrdeploy.data.source import Source
 from ldrdeploy.data.video import is_video
-from ldrdeploy.errors import DataError
-from ldrdeploy.progress import track
 
 NO_LABEL = "In YOLO, an image without a label has no document"
 _VALIDATION = ("val", "valid", "validation")

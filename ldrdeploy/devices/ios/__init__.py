@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ldrdeploy.core.errors import DeviceError, InputError
 from ldrdeploy.devices.contract import COMPUTE_UNITS, Access, Artifact, Device, GlitchError, Session
 from ldrdeploy.devices.ios import xcode
-from ldrdeploy.devices.records import DeviceInfo, Placement
-from ldrdeploy.errors import DeviceError, InputError
+from ldrdeploy.records.devices import DeviceInfo, Placement
 from ldrdeploy.targets import ios
 from ldrdeploy.targets.ios.profiles import VARIANTS, device_profiles
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ldrdeploy.core.errors import DeviceError
+from ldrdeploy.core.outputs import Outputs, Shapes
 from ldrdeploy.devices import protocol
 from ldrdeploy.devices.channel import pause
-from ldrdeploy.devices.contract import GlitchError, Shapes
+from ldrdeploy.devices.contract import GlitchError
 from ldrdeploy.devices.ios.xcode import Phone
-from ldrdeploy.errors import DeviceError
-from ldrdeploy.targets.contract import Outputs
 from ldrdeploy.targets.ios.coreml import coremltools
 
 # isort: split

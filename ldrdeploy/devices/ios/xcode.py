@@ -14,9 +14,9 @@ from pathlib import Path
 
 from pydantic import AliasPath, BaseModel, Field
 
+from ldrdeploy.core.errors import DeviceError
 from ldrdeploy.devices.contract import GlitchError
 from ldrdeploy.devices.protocol import last_words
-from ldrdeploy.errors import DeviceError
 
 _COMMAND_SECONDS, _BUILD_SECONDS = 120, 900
 _API_KEY = {

@@ -6,7 +6,7 @@ from operator import methodcaller
 
 import numpy as np
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.importer.operators.algebra import add, mul, reduce, unary
 from ldrdeploy.importer.operators.call import Call, Translation
 from ldrdeploy.importer.operators.dense import product, swap_last

@@ -6,7 +6,7 @@ from typing import Any
 
 import onnx
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.importer.views import Array, Value, View
 
 

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.graph import ops
 from ldrdeploy.importer.operators.algebra import add, binary, clip, div, mul, sub, unary
 from ldrdeploy.importer.operators.call import Call, Translation

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from onnx import TensorProto
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.importer.limits import check_tensor
 from ldrdeploy.importer.operators.call import Call, Translation
 from ldrdeploy.importer.views import Array, Movement, Value, View

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.graph import Node, ops
 from ldrdeploy.importer.operators.call import Call, Translation
 from ldrdeploy.importer.operators.windows import as_image, padding_of, pair, whole, windowed

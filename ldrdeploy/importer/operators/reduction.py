@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.graph import ops
 from ldrdeploy.importer.operators.algebra import add, div, mul, reduce, sub, unary
 from ldrdeploy.importer.operators.call import Call, Translation

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.graph import ops, reference, sampling
 from ldrdeploy.importer.limits import check_tensor
 from ldrdeploy.importer.operators.call import Call, Translation

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.graph import Node
 from ldrdeploy.importer.operators.call import Call
 from ldrdeploy.importer.views import Array, View

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.graph import Node, ops
 from ldrdeploy.importer.draft import Draft
 from ldrdeploy.importer.passes import activations, folding, merging, narrowing, redundancy

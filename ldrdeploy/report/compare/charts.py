@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ldrdeploy.bench.records import Timing
+from ldrdeploy.records.results import Timing
 from ldrdeploy.report.compare.table import Row
 
 WIDTH, HEIGHT, LANE = 1040, 300, 46

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ldrdeploy.bench.records import Results
-from ldrdeploy.gates.verdict import Verdict
-from ldrdeploy.pipeline.manifest import Manifest
+from ldrdeploy.records.manifest import Manifest
+from ldrdeploy.records.results import Results
+from ldrdeploy.records.verdict import Verdict
 from ldrdeploy.report import accuracy, latency
 from ldrdeploy.report.compare import charts, table
 from ldrdeploy.report.html import render

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ldrdeploy.bench.records import DeviceResults, Results, Run, Timing
 from ldrdeploy.gates.latency import geometric_mean, log_percentiles, paired_logs
-from ldrdeploy.gates.verdict import Interval
+from ldrdeploy.records.results import DeviceResults, Results, Run, Timing
+from ldrdeploy.records.verdict import Interval
 from ldrdeploy.report import spreadsheet
 from ldrdeploy.report.latency import instruction_set, number, recommendations
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
+from ldrdeploy.codegen.library import sources
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.graph import Graph
-from ldrdeploy.native import sources
 from ldrdeploy.targets.android import classes
-from ldrdeploy.targets.contract import Packaging
 
 _TEXTS = ("AndroidManifest.xml", "proguard.txt")
 

@@ -7,9 +7,9 @@ name in the texts of its constant pool, and refers to them by number, so those a
 import struct
 from zipfile import ZipFile
 
-from ldrdeploy.native.sources import renamed
-from ldrdeploy.resources import TARGET_SOURCES
-from ldrdeploy.targets.contract import Packaging
+from ldrdeploy.codegen.library.sources import renamed
+from ldrdeploy.core.packaging import Packaging
+from ldrdeploy.core.resources import TARGET_SOURCES
 
 COMPILED = TARGET_SOURCES / "android" / "classes.jar"
 SOURCES = TARGET_SOURCES / "android" / "java"

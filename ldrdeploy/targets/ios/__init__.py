@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ldrdeploy.core.constraints import Constraints
+from ldrdeploy.core.outputs import Runner
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.graph import Graph, ops
-from ldrdeploy.quantize.constraints import Constraints
-from ldrdeploy.targets.contract import Packaging, Runner
 from ldrdeploy.targets.ios import profiles
 
 _LARGEST_HALF = float(np.finfo(np.float16).max)

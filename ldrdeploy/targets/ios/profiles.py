@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
-from ldrdeploy.errors import InputError
-from ldrdeploy.quantize.constraints import Constraints
-from ldrdeploy.resources import TARGET_SOURCES
+from ldrdeploy.core.constraints import Constraints
+from ldrdeploy.core.errors import InputError
+from ldrdeploy.core.resources import TARGET_SOURCES
 
 OLDEST_IOS = 15
 """The first to run an ML Program."""

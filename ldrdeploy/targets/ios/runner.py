@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from ldrdeploy.core.outputs import Outputs, Provenance
 from ldrdeploy.graph.export import INPUT_NAME, OnnxRunner
-from ldrdeploy.targets.contract import Outputs, Provenance
 from ldrdeploy.targets.ios import mlpackage, simulation
 from ldrdeploy.targets.ios.coreml import coremltools
 

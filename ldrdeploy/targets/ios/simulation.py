@@ -11,7 +11,7 @@ import onnx
 from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
-from ldrdeploy.errors import ModelError
+from ldrdeploy.core.errors import ModelError
 from ldrdeploy.targets.ios.coreml import types
 
 _SAME_ARGUMENTS = {

@@ -5,11 +5,11 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from ldrdeploy.codegen.templates import render, resize_facts
+from ldrdeploy.core.packaging import Packaging
+from ldrdeploy.core.resources import TARGET_SOURCES
 from ldrdeploy.graph import Graph
-from ldrdeploy.resources import TARGET_SOURCES
-from ldrdeploy.targets.contract import Packaging
 from ldrdeploy.targets.ios import profiles
-from ldrdeploy.targets.templates import render, resize_facts
 
 _COMMON = ("DocumentLocator", "Filter", "ModelVariant", "PixelBuffers", "Resampling")
 

@@ -6,9 +6,10 @@ OpenVINO itself is imported only by the functions that need it.
 from collections.abc import Mapping
 from pathlib import Path
 
+from ldrdeploy.core.constraints import Constraints
+from ldrdeploy.core.outputs import Runner
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.graph import Graph
-from ldrdeploy.quantize.constraints import Constraints
-from ldrdeploy.targets.contract import Packaging, Runner
 
 MODEL_FILE = "model.xml"
 
@@ -25,8 +26,8 @@ def unsupported(graph: Graph) -> list[str]:
 def build(
     graphs: Mapping[str, Graph], packaging: Packaging, folder: Path, resize: str = "bilinear"
 ) -> None:
+    from ldrdeploy.codegen.templates import render, resize_facts
     from ldrdeploy.targets.openvino import ir, lowering
-    from ldrdeploy.targets.templates import render, resize_facts
 
     graph, prefix = graphs["int8"], packaging.name.lower()
     ir.save(lowering.lower(graph), folder / MODEL_FILE)

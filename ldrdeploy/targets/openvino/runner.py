@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy.targets.contract import Outputs, Provenance
+from ldrdeploy.core.outputs import Outputs, Provenance
 from ldrdeploy.targets.openvino.runtime import openvino
 
 ONE_THREAD = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}

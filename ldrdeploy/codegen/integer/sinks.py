@@ -1,0 +1,145 @@
+"""What becomes of a convolution's sums: bytes, floats, or a share of a mean."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from ldrdeploy.codegen.floats.evaluator import Evaluator
+from ldrdeploy.codegen.floats.points import Point, Points, cells
+from ldrdeploy.codegen.floats.storage import per_channel
+from ldrdeploy.codegen.integer.sums import Spot, Sums, spots_of
+from ldrdeploy.codegen.integer.weights import Weights
+from ldrdeploy.codegen.layout import CELL, round_up
+from ldrdeploy.codegen.plan import Step
+from ldrdeploy.codegen.tir import Index, Pointer, Value, shuffle
+
+
+class Sink(ABC):
+    def __init__(self, weights: Weights, step: Step) -> None:
+        self.weights, self.kernel, self.node = weights, weights.kernel, weights.node
+        self.step = step
+
+    def write(self, corner: Point, sums: Sums) -> None:
+        for residual in self.node.inputs[1:]:
+            sums = self._with_residual(residual, corner, sums)
+        self._finish(corner, sums)
+
+    @abstractmethod
+    def _finish(self, corner: Point, sums: Sums) -> None: ...
+
+    def _with_residual(self, name: str, corner: Point, sums: Sums) -> Sums:
+        products = [
+            address.load(self.kernel.isa.stored, len(spots)).cast("int32")
+            * _factors(self.weights.residual_weights, corner, spots).cast("int32")
+            for address, spots in self._runs(name, corner, sums)
+        ]
+        lanes = {spot: lane for lane, spot in enumerate(spots_of(sums.cells))}
+        vectors = [
+            vector + shuffle(products, [lanes[spot] for spot in spots])
+            for vector, spots in zip(sums.vectors, sums.spots, strict=True)
+        ]
+        return replace(sums, vectors=vectors)
+
+    def _runs(self, name: str, corner: Point, sums: Sums) -> Iterator[tuple[Pointer, list[Spot]]]:
+        """The address and the spots of each run of cells that lie side by side in a tensor."""
+        tensor = self.kernel.tensors[name]
+        start = tensor.at(corner.y, corner.x, corner.channel)
+        offsets = [pixel * tensor.layout.depth + channel * CELL for pixel, channel in sums.cells]
+        for _, run in groupby(range(len(offsets)), lambda n: offsets[n] - n * CELL * CELL):
+            numbers = list(run)
+            yield start + offsets[numbers[0]], spots_of([sums.cells[n] for n in numbers])
+
+
+class Bytes(Sink):
+    """`arithmetic.requantize`. Its two narrowings turn four pixels' vectors into cells."""
+
+    def _finish(self, corner: Point, sums: Sums) -> None:
+        isa, shift = self.kernel.isa, self.weights.integer.shift
+        vectors, spots = list(sums.vectors) * 4, list(sums.spots) * 4
+        orders = [_narrowed(spots[first], spots[first + 1], 4) for first in (0, 2)]
+        halves = [
+            isa.scale16(
+                isa.narrow32(vectors[2 * half], vectors[2 * half + 1], shift),
+                _factors(self.weights.multipliers, corner, order),
+            )
+            for half, order in enumerate(orders)
+        ]
+        stored = isa.narrow16(*halves).view("uint8") ^ (0x80 ^ isa.flip)
+
+        order = _narrowed(orders[0], orders[1], 8)
+        lanes = {spot: lane for lane, spot in reversed(list(enumerate(order)))}
+        wanted = spots_of(sums.cells)
+        stored = shuffle([stored], [lanes.get(spot, n) for n, spot in enumerate(wanted)])
+        for address, run in self._runs(self.node.name, corner, sums):
+            address.store(stored.part(wanted.index(run[0]), len(run)))
+
+
+class Floats(Sink):
+    """Scales the sums, and hands them to the element-wise nodes that end the step."""
+
+    def _finish(self, corner: Point, sums: Sums) -> None:
+        pixels = self.kernel.tensors[self.step.result.name].layout.cell_pixels
+        for start, quads in self._columns(corner, sums):
+            points = cells(self.node.shape, start, CELL * len(quads), pixels)
+            evaluator = self._evaluator(sums.pick(spots_of(quads, pixels)), points)
+            evaluator.write(start, CELL * len(quads))
+
+    def _columns(self, corner: Point, sums: Sums) -> Iterator[tuple[Point, list[Spot]]]:
+        """The cells that have the same pixels, less those beyond the tensor's channels."""
+        room = self.node.shape.channels - corner.channel.bounds[1]
+        existing = [cell for cell in sums.cells if cell.channel < room]
+        for pixel, group in groupby(existing, lambda cell: cell.pixel):
+            quads = list(group)
+            yield Point(corner.channel + quads[0].channel, corner.y, corner.x + pixel), quads
+
+    def _evaluator(self, sums: Value, points: Points) -> Evaluator:
+        steps = per_channel(self.kernel, (self.node, "step"), self.weights.integer.step, points)
+        real = (sums.cast("float32") * steps).clip(self.weights.conv.low, self.weights.conv.high)
+        return Evaluator(self.kernel, self.step, {self.node.name: real})
+
+
+class Mean(Floats):
+    """Adds up the pixels in reading order, so that the convolution's result is never stored."""
+
+    def open(self, channel: Index, count: int) -> None:
+        zero = self.kernel.builder.constant(0.0, "float32", self._existing(channel, count))
+        self._total(channel).store(zero)
+
+    def close(self, channel: Index, count: int) -> None:
+        total = self._total(channel).load("float32", self._existing(channel, count))
+        self._total(channel).store(total / float(self.node.shape.height * self.node.shape.width))
+
+    def _finish(self, corner: Point, sums: Sums) -> None:
+        for start, quads in self._columns(corner, sums):
+            total = self._total(start.channel).load("float32", CELL * len(quads))
+            for pixel in range(min(CELL, self.node.shape.width - int(start.x.bounds[1]))):
+                points = cells(self.node.shape, start.moved(2, start.x + pixel), total.lanes, 1)
+                spots = spots_of([Spot(first + pixel, channel) for first, channel in quads], 1)
+                evaluator = self._evaluator(sums.pick(spots), points)
+                total += evaluator.read(self.step.result.inputs[0], points)
+            self._total(start.channel).store(total)
+
+    def _existing(self, channel: Index, count: int) -> int:
+        return min(count, round_up(self.node.shape.channels, CELL) - int(channel.bounds[1]))
+
+    def _total(self, channel: Index) -> Pointer:
+        return self.kernel.tensors[self.step.result.name].at(Index(), Index(), channel)
+
+
+def _narrowed(first: Sequence[Spot], second: Sequence[Spot], block: int) -> list[Spot]:
+    """The order in which narrowing leaves two vectors' lanes: `block` of each in turn."""
+    starts = range(0, len(first), block)
+    return [spot for at in starts for side in (first, second) for spot in side[at : at + block]]
+
+
+def _factors(table: Pointer, corner: Point, spots: Sequence[Spot]) -> Value:
+    """Each spot's entry in an int16 table of [channel // 4][2][4]."""
+    first = min(channel for _, channel in spots) // CELL * CELL
+    count = round_up(max(channel for _, channel in spots) + 1, CELL) - first
+    entries = (table + (corner.channel + first) * 4).load("int16", 2 * count)
+    lanes = [
+        (channel - first) // CELL * 2 * CELL + lane // CELL % 2 * CELL + channel % CELL
+        for lane, (_, channel) in enumerate(spots)
+    ]
+    return shuffle([entries], lanes)

@@ -1,0 +1,39 @@
+"""The C compiler and linker of the ziglang wheel, which serve every ABI from any host."""
+
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+import ziglang
+
+from ldrdeploy.core.errors import LdrdeployError
+
+_HOME = Path(ziglang.__file__).parent
+_FREESTANDING = (
+    *("-O2", "-fPIC", "-ffreestanding", "-fno-stack-protector", "-fvisibility=hidden"),
+    *("-fno-ident", "-nostdlibinc", "-isystem", str(_HOME / "lib" / "include")),
+)
+
+
+def compile_c(source: Path, triple: str, output: Path, flags: Iterable[str] = ()) -> Path:
+    """Compile C that uses no C library headers into the object `output`.
+
+    Paths inside the source, as in `.incbin`, start from the folder of `output`.
+    """
+    # On arm64, atomics would otherwise call into a compiler's run-time library.
+    flags = [*flags, "-mno-outline-atomics"] if triple.startswith("aarch64") else flags
+    options = [f"--target={triple}", *_FREESTANDING, *flags]
+    zig("clang", *options, "-c", source, "-o", output, folder=output.parent)
+    return output
+
+
+def link(*arguments: str | Path) -> None:
+    """Run the ELF linker."""
+    zig("ld.lld", *arguments)
+
+
+def zig(tool: str, *arguments: str | Path, folder: Path | None = None) -> None:
+    command = [_HOME / "zig", tool, *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise LdrdeployError(f"zig {tool} failed:\n{done.stderr.strip()}")

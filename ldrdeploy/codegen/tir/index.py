@@ -1,0 +1,150 @@
+"""Coordinates and addresses, kept affine so that their constant parts stay known in Python."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from tvm import tirx
+
+from ldrdeploy.codegen.tir.value import Value, item_bytes, literal, type_name
+
+if TYPE_CHECKING:
+    from ldrdeploy.codegen.tir.builder import Builder
+
+
+@dataclass(frozen=True)
+class Index:
+    """constant + sum(value * factor for value, factor in terms)."""
+
+    constant: int = 0
+    terms: tuple[tuple[Value, int], ...] = ()
+
+    @staticmethod
+    def of(number: Index | Value | int) -> Index:
+        if isinstance(number, Value):
+            return Index(0, ((number.cast(number.builder.index_type), 1),))
+        return number if isinstance(number, Index) else Index(number)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        ends = [sorted(end * factor for end in value.bounds) for value, factor in self.terms]
+        low, high = (self.constant + sum(end[side] for end in ends) for side in (0, 1))
+        return low, high
+
+    def __add__(self, other: Index | int) -> Index:
+        if isinstance(other, int):
+            return Index(self.constant + other, self.terms)
+        factors = dict(self.terms)
+        for value, factor in other.terms:
+            factors[value] = factors.get(value, 0) + factor
+        terms = tuple(term for term in factors.items() if term[1])
+        return Index(self.constant + other.constant, terms)
+
+    def __sub__(self, other: Index | int) -> Index:
+        return self + other * -1
+
+    def __mul__(self, by: int) -> Index:
+        terms = tuple((value, factor * by) for value, factor in self.terms if by)
+        return Index(self.constant * by, terms)
+
+    def __floordiv__(self, by: int) -> Index:
+        """Exact for any index whose terms `by` divides, and otherwise for those not negative."""
+        if all(factor % by == 0 for _, factor in self.terms):
+            terms = tuple((value, factor // by) for value, factor in self.terms)
+            return Index(self.constant // by, terms)
+        return Index.of(self._unsigned(self.terms[0][0].builder) / by)
+
+    def __mod__(self, by: int) -> Index:
+        return self - self // by * by
+
+    def minimum(self, other: Index | int) -> Index:
+        return self._extreme(Index.of(other), smaller=True)
+
+    def maximum(self, other: Index | int) -> Index:
+        return self._extreme(Index.of(other), smaller=False)
+
+    def clamp(self, size: int) -> Index:
+        """The nearest index in [0, size)."""
+        return self.maximum(0).minimum(size - 1)
+
+    def always_within(self, size: int) -> bool:
+        low, high = self.bounds
+        return low >= 0 and high < size
+
+    def within(self, builder: Builder, size: int) -> Value:
+        """Whether this index lies in [0, size)."""
+        return self._unsigned(builder) < size
+
+    def value(self, builder: Builder) -> Value:
+        products = [value * factor if factor != 1 else value for value, factor in self.terms]
+        if self.constant or not products:
+            products.append(builder.constant(self.constant, builder.index_type))
+        return sum(products[1:], products[0])
+
+    def _unsigned(self, builder: Builder) -> Value:
+        return self.value(builder).cast("int32").view("uint32")
+
+    def _extreme(self, other: Index, smaller: bool) -> Index:
+        difference = self - other
+        low, high = difference.bounds
+        if high <= 0 or low >= 0:
+            return self if (high <= 0) == smaller else other
+        builder = difference.terms[0][0].builder
+        left, right = self.value(builder), other.value(builder)
+        return Index.of(left.minimum(right) if smaller else left.maximum(right))
+
+
+@dataclass(frozen=True, eq=False)
+class Pointer:
+    """A byte offset into one of a kernel's pointer parameters. Nothing needs to be aligned.
+
+    TVM assumes that parameters never alias, so all that is written goes through a single one.
+    """
+
+    builder: Builder
+    buffer: Any
+    writable: bool
+    offset: Index = Index()
+
+    def __add__(self, offset: Index | int) -> Pointer:
+        return Pointer(self.builder, self.buffer, self.writable, self.offset + offset)
+
+    def load(self, dtype: str, lanes: int = 1) -> Value:
+        size = lanes * item_bytes(dtype)
+        version = self.builder.memory_version if self.writable else None
+        return self.builder.once(
+            ("load", id(self.buffer), self.offset, dtype, lanes, version),
+            lambda: tirx.reinterpret(
+                type_name(dtype, lanes), tirx.BufferLoad(self.buffer, [self._span(size)])
+            ),
+            dtype,
+            lanes,
+        )
+
+    def store(self, value: Value) -> None:
+        data = value.view("uint8").expression
+        self.builder.emit(tirx.BufferStore(self.buffer, data, [self._span(value.bytes)]))
+        self.builder.memory_version += 1
+
+    def prefetch(self, level: int) -> None:
+        """Start fetching this address, which need not be valid, into that level of cache."""
+        address = tirx.address_of(tirx.BufferLoad(self.buffer, [self._span(1)]))
+        read, locality, data = (literal(number, "int32") for number in (0, 4 - level, 1))
+        call = tirx.call_llvm_intrin("void", "llvm.prefetch", address, read, locality, data)
+        self.builder.emit(tirx.Evaluate(call))
+
+    def anchored(self) -> Pointer:
+        """The same address, but one that LLVM keeps in a register and counts short offsets from."""
+        offset = self.offset.value(self.builder)
+        return replace(self, offset=Index.of(offset | offset >> 31))
+
+    def unless(self, condition: Value, other: Pointer) -> Pointer:
+        """This pointer where `condition` holds, and otherwise `other`, into the same parameter."""
+        chosen = condition.select(self.offset.value(self.builder), other.offset.value(self.builder))
+        return replace(self, offset=Index.of(chosen))
+
+    def _span(self, size: int) -> Any:
+        varying = Index(0, self.offset.terms).value(self.builder).expression
+        start = tirx.Add(varying, literal(self.offset.constant, self.builder.index_type))
+        return start if size == 1 else tirx.Ramp(start, literal(1, self.builder.index_type), size)

@@ -1,0 +1,1 @@
+"""What ldrdeploy stores: releases, results and verdicts. Every version must go on reading them."""

@@ -1,0 +1,132 @@
+"""The stored accuracy figures that gates decide on and reports show.
+
+Fields that have a default are missing from records of format 1.
+"""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from ldrdeploy.core.outputs import Provenance
+from ldrdeploy.records.verdict import FrameScore, Interval
+
+FLOAT = "float"
+"""The subject that every artifact is compared with."""
+NO_DOCUMENT = "no document"
+"""The name of the row of `Accuracy.classes` that holds the empty frames."""
+
+Frames = tuple[FrameScore, ...]
+
+
+class Mistakes(BaseModel, frozen=True):
+    """One kind of mistake, counted on the same frames for a subject and the float model."""
+
+    frames: int
+    float_frames: int
+    excess: Interval
+    """The subject's rate less the float model's, in the class where it is surely highest."""
+    among: str = ""
+    """That class; empty for all frames."""
+    labelled: bool
+    """Whether labels say what is right. Otherwise the float model does, and so never errs."""
+    observed: float | None = None
+    """The subject's rate less the float model's, over all frames on which it could have erred."""
+    chances: int = 0
+    """The number of those frames."""
+    worst: Frames = ()
+    """Frames on which the subject errs and the float model does not."""
+
+
+class ClassScore(BaseModel, frozen=True):
+    name: str
+    frames: int
+    jaccard: float
+    drop: Interval
+    drift_mean: float | None
+    drift_p99: float | None
+    missed: int
+    false: int
+
+
+class WorstClass(BaseModel, frozen=True):
+    """The class of documents in which a figure is most surely bad."""
+
+    name: str
+    measured: Interval
+    """Its confidence is raised to allow for the number of classes."""
+    worst: Frames
+
+
+class Figure(BaseModel, frozen=True):
+    """A figure against the labels, which a limit can be set on."""
+
+    measured: Interval
+    frames: int
+    """How many different pictures it is taken over."""
+    worst: Frames = ()
+
+
+class Accuracy(BaseModel, frozen=True):
+    """One subject on one set of frames. The float model's has no drop and no drift."""
+
+    subject: str
+    """Such as "float", "android/int8" or "android/int8 on adb:SERIAL"."""
+    provenance: Provenance
+    engine: str
+    metric: Literal["Jaccard", "mask IoU"]
+    labelled: bool
+    frames: int
+    clips: int
+    documents: int | None = None
+    """The different pictures that show a document. `jaccard` and `drop` are means over these.
+
+    Format 1 has None here, and took its means over all frames.
+    """
+    document_clips: int = 0
+    empty: int = 0
+    """The different pictures that show no document."""
+    jaccard: Interval
+    """The mean of `metric`."""
+    drop: Interval
+    drift_mean: float | None
+    """In pixels of the model's input, where the float model sees a document."""
+    drift_p99: float | None
+    missed: int
+    false: int
+    can_reject: bool = True
+    """Whether the model has any way to say that a frame holds no document."""
+    not_finite: int
+    mistakes: dict[str, Mistakes]
+    """By gate: "presence", "false-finds", "class", "corner-order"."""
+    threshold: float | None = None
+    """The score that counts as a success in `figures`."""
+    figures: dict[str, Figure] = {}
+    """By name: "success_rate", "miss_rate", "false_finds", "wrong_classes", "corner_error" (the
+    median, as a share of the document's diagonal) and "corner_error_p90"."""
+    lost: Interval | None = None
+    """The share of the documents that the float model finds and this subject does not."""
+    classes: list[ClassScore]
+    worst_class: WorstClass | None = None
+    """By the float model's score, or by an artifact's drop."""
+    worst: list[FrameScore]
+    """The float model's lowest scores; an artifact's largest drops."""
+    broken: Frames = ()
+    """Frames on which an output is NaN or infinite."""
+
+
+class Regression(Interval, frozen=True):
+    """The mean score lost against the baseline's artifact, on the frames with a document."""
+
+    documents: int | None = None
+    clips: int = 0
+    baseline_jaccard: float | None = None
+    baseline_missed: int = 0
+    jaccard: float | None = None
+    missed: int = 0
+    worst_class: WorstClass | None = None
+    worst: Frames = ()
+    """The frames that lost most."""
+
+    @property
+    def loss(self) -> Interval:
+        return Interval(value=self.value, low=self.low, high=self.high)

@@ -1,0 +1,102 @@
+"""`manifest.json`: what went into a release, what came out, and how it was judged."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from ldrdeploy.core.constraints import Constraints
+from ldrdeploy.core.packaging import Packaging
+from ldrdeploy.records.accuracy import Accuracy, Regression
+from ldrdeploy.records.limits import Limits
+from ldrdeploy.records.verdict import Status, Verdict
+
+FORMAT = 2
+
+Stage = Literal["optimize", "calibrate", "compile", "release"]
+
+
+class ModelRecord(BaseModel, frozen=True):
+    name: str
+    """The source file's name, without its folder."""
+    sha256: str
+    kind: Literal["corners", "mask"]
+    size: tuple[int, int]
+    """The input's width and height."""
+    class_heads: tuple[int, ...] = ()
+    options: dict[str, Any] = {}
+    """The model flags that it was imported with."""
+    facts: dict[str, str] = {}
+    """What was recognised and pruned, by heading."""
+
+
+class DataRecord(BaseModel, frozen=True):
+    fingerprint: str
+    frames: int
+    clips: int
+
+
+class RaisedLayer(BaseModel, frozen=True):
+    """A layer kept in float, to meet --max-drop or by --precision."""
+
+    name: str
+    error_share: float
+    """Of the squared error of the model in INT8 throughout."""
+    work_share: float
+    """Of the model's multiply-adds."""
+
+
+class Variant(BaseModel, frozen=True):
+    """One quantized model inside a target's artifact."""
+
+    graph: str
+    """The saved model that it was compiled from, relative to the release."""
+    constraints: Constraints
+    raised: tuple[RaisedLayer, ...] = ()
+    raised_time: float | None = None
+    """This variant's time on the host, as a multiple of its time with no layer raised."""
+    float_time: float | None = None
+    """This variant's time on the host, as a multiple of its time with every layer in float."""
+
+
+class FileRecord(BaseModel, frozen=True):
+    sha256: str
+    bytes: int
+
+
+class Manifest(BaseModel, frozen=True):
+    tool: Literal["ldrdeploy"] = "ldrdeploy"
+    format: int = FORMAT
+    sha256: str = ""
+    """Of this file, with this field empty."""
+    stage: Stage = "release"
+    """The last stage that ran. Only "release" has passed through the gates."""
+    verdict: Verdict = Verdict()
+    model: ModelRecord
+    resize: str = "bilinear"
+    packaging: Packaging = Packaging()
+    limits: Limits = Limits()
+    precision: str = "auto"
+    labels_by_position: bool = False
+    targets: dict[str, dict[str, Variant]] = {}
+    calibration: DataRecord | None = None
+    evaluation: DataRecord | None = None
+    notes: tuple[str, ...] = ()
+    """What was resolved or noticed in the data and the model's flags."""
+    accuracy: tuple[Accuracy, ...] = ()
+    baseline: str = ""
+    """The name of the release that this one was compared with."""
+    regressions: dict[str, Regression] = {}
+    """By subject."""
+    versions: dict[str, str] = {}
+    files: dict[str, FileRecord] = {}
+    """Every file but the manifest, by its path in the release."""
+    calibration_keys: tuple[str, ...] = ()
+    """Hashes of the frames that calibrated, so that no later gate uses them."""
+
+    @property
+    def passed(self) -> bool:
+        return self.stage == "release" and self.verdict.status == Status.PASS
+
+    @property
+    def word(self) -> str:
+        return self.verdict.status.word if self.stage == "release" else "UNGATED"

@@ -1,0 +1,166 @@
+"""`results.json`: raw measurements of one release, tied to the hashes of its artifacts."""
+
+from datetime import datetime
+from itertools import chain
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, Field, PositiveInt, computed_field, model_validator
+
+from ldrdeploy.records.accuracy import Accuracy, Regression
+from ldrdeploy.records.devices import Condition, DeviceInfo, Placement
+from ldrdeploy.records.limits import Limits
+from ldrdeploy.records.verdict import Status, Verdict
+
+FORMAT = 2
+Mode = Literal["burst", "paced", "sustained"]
+
+
+class Process(BaseModel):
+    """What one fresh process measured, in nanoseconds."""
+
+    instruction_set: str = ""
+    load: int
+    first_run: int
+    peak_bytes: int | None = None
+    settled: bool = True
+    """Whether the times had stopped drifting when warm-up ended."""
+    bursts: list[Annotated[list[PositiveInt], Field(min_length=1)]] = Field(
+        default_factory=list, min_length=1
+    )
+
+    @property
+    def times(self) -> list[int]:
+        return list(chain(*self.bursts))
+
+
+class Moment(BaseModel):
+    seconds: float
+    median_ms: float
+    condition: Condition
+
+
+class Timing(BaseModel):
+    mode: Mode = "burst"
+    processes: list[Process] = Field(default_factory=list, min_length=1)
+    condition: Condition = Condition()
+    """At the end."""
+    curve: list[Moment] = []
+    """Of a sustained run."""
+
+    @property
+    def milliseconds(self) -> np.ndarray:
+        return np.concatenate([process.times for process in self.processes]) / 1e6
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def summary(self) -> dict[str, float | None]:
+        """Percentiles over all runs; the rest are medians over processes."""
+        loads, firsts = np.array([(one.load, one.first_run) for one in self.processes]).T / 1e6
+        peaks = [one.peak_bytes for one in self.processes if one.peak_bytes is not None]
+        return {
+            **{f"p{n}_ms": float(np.percentile(self.milliseconds, n)) for n in (50, 90, 99)},
+            "load_ms": float(np.median(loads)),
+            "first_result_ms": float(np.median(loads + firsts)),
+            "peak_bytes": float(np.median(peaks)) if peaks else None,
+        }
+
+
+class Run(BaseModel):
+    """One artifact in one placement on one device. A fault leaves the later fields unset."""
+
+    target: str
+    variant: str
+    precision: str
+    placement: Placement
+    gated: bool
+    """Whether this is the fastest cluster, or the shipped variant and compute units."""
+    engine: str = ""
+    instruction_set: str = ""
+    outputs: Literal["sound", "flat", "constant", "not finite"] | None = None
+    """On a few unlike frames. "flat" is constant where the float model's hardly change either."""
+    accuracy: Accuracy | None = None
+    regression: Regression | None = None
+    """The score lost against the baseline on this device."""
+    timings: list[Timing] = []
+    baseline: Timing | None = None
+    """Interleaved with `timings[0]`, process by process and burst by burst."""
+    baseline_precision: str = ""
+    layers: list[tuple[str, float]] = []
+    """Median nanoseconds; instructions, on QEMU."""
+    instructions: int | None = None
+    untimed: str = ""
+    """Why there are no timings, where that is no fault."""
+    fault: str = ""
+
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        if self.baseline:
+            pair = (self.baseline, *self.timings[:1])
+            bursts = [[len(process.bursts) for process in timing.processes] for timing in pair]
+            if bursts[1:] != bursts[:1]:
+                raise ValueError("the baseline's bursts do not pair with the release's")
+        return self
+
+    @property
+    def subject(self) -> str:
+        return f"{self.target}/{self.variant}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.subject} ({self.placement.name})"
+
+    @property
+    def broken(self) -> bool:
+        return self.outputs in ("constant", "not finite")
+
+
+class DeviceResults(BaseModel):
+    name: str
+    info: DeviceInfo | None = None
+    condition: Condition = Condition()
+    """At the start."""
+    planned: list[str] = []
+    """The titles of the runs that the request calls for on this device."""
+    runs: list[Run] = []
+    fault: str = ""
+    notes: list[str] = []
+
+
+class ArtifactRecord(BaseModel, frozen=True):
+    fingerprint: str
+    bytes: int
+
+
+class ReleaseRecord(BaseModel, frozen=True):
+    name: str
+    fingerprint: str
+    artifacts: dict[str, ArtifactRecord]
+    """By target."""
+    status: Status | None = None
+    """The release's own verdict. Format 1 did not record it."""
+    problem: str = ""
+    """The first check that the release did not pass."""
+
+
+class Results(BaseModel):
+    tool: Literal["ldrdeploy"] = "ldrdeploy"
+    results_format: int = FORMAT
+    created: datetime
+    release: ReleaseRecord
+    baseline: ReleaseRecord | None = None
+    limits: Limits = Limits()
+    command: Literal["bench", "gate"]
+    data: str | None = None
+    """The fingerprint of the frames."""
+    reference: Accuracy | None = None
+    """The float model on those frames."""
+    notes: tuple[str, ...] = ()
+    requested: tuple[str, ...] = ()
+    """The names of the devices that were asked for."""
+    devices: list[DeviceResults] = []
+    verdict: Verdict = Verdict()
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for device in self.devices for run in device.runs]
