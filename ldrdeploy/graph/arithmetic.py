@@ -1,13 +1,14 @@
-"""The one integer arithmetic, which every instruction set reproduces bit for bit.
+"""The integer arithmetic of a convolution, which every instruction set reproduces bit for bit.
 
     sum     = sum(weight * input) + residual_weight * residual + bias        int32
     narrow  = saturate16(sum >> shift)
     scaled  = (narrow * multiplier + 2**14) >> 15
     output  = saturate8(scaled) + 128                                        uint8
 
-The bias holds all zero points, and centres the output's range on zero, so that the 16 bits of
-`narrow` are all in use and most layers need no shift. Each line after the first is one instruction
-on x86 (packssdw, pmulhrsw, packsswb) and on ARM (sqshrn, sqrdmulh, sqxtn).
+All zero points are folded into the bias. The bias also centres the output's range on zero, so that
+`narrow` uses all of its 16 bits and most layers need no shift. The last three lines are the
+requantization, and each is one instruction on x86 (packssdw, pmulhrsw, packsswb) and on ARM
+(sqshrn, sqrdmulh, sqxtn).
 """
 
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from ldrdeploy.graph.structure import Graph, Node, Quantization
 
 MAX_INT16 = 2**15 - 1
 MIN_MULTIPLIER = 128
-"""With a smaller one, `narrow` would saturate before the output does."""
+"""With a smaller multiplier, `narrow` would saturate before the output does."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,11 @@ def representable(
     shift: int,
     residual_scale: NDArray[np.floating] | None = None,
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """The (step, output scale) next above those wished for that the formula expresses exactly."""
+    """Round a step and an output scale up to the nearest pair that the formula expresses exactly.
+
+    The step is the real value of one unit of the int32 sum. With a residual input, the step must
+    also divide the residual's scale a whole number of times.
+    """
     unit = 2.0 ** (15 + shift)
     step = np.maximum(finest_step, output_scale.astype(np.float64) * MIN_MULTIPLIER / unit)
     if residual_scale is None:
@@ -78,14 +83,14 @@ def integer_terms(graph: Graph, node: Node) -> IntegerTerms:
 
 
 def zero_point_sums(weight: NDArray[np.int8], form: Quantization) -> NDArray[np.int64]:
-    """What each filter gives where its whole input is the zero point."""
+    """Each filter's sum of products for an input that equals the zero point everywhere."""
     zero_points = form.zero_point.reshape(-1, 1, weight.shape[1])
     taps = weight.sum(axis=(2, 3), dtype=np.int64).reshape(len(zero_points), -1, weight.shape[1])
     return (taps * zero_points).sum(axis=2).ravel()
 
 
 def requantize(sums: NDArray[np.int64], terms: IntegerTerms) -> NDArray[np.uint8]:
-    """Narrow (channels, height, width) sums, bias and residual included, to stored values."""
+    """Convert (channels, height, width) sums, which include the bias and residual, to uint8."""
     assert terms.multiplier is not None
     narrow = (sums >> terms.shift).clip(-MAX_INT16 - 1, MAX_INT16)
     scaled = (narrow * terms.multiplier[:, None, None] + 2**14) >> 15

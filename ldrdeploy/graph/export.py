@@ -1,13 +1,14 @@
-"""A graph as standard ONNX: float, or with QuantizeLinear and DequantizeLinear pairs.
+"""Exports a graph as standard ONNX: in float, or with QuantizeLinear/DequantizeLinear pairs.
 
-The quantized form is written so that ONNX Runtime's default optimisations keep it right:
+Three rules keep a quantized model correct under ONNX Runtime's default optimisations:
 
-1. Activations with a scale per channel are arithmetic around a plain QuantizeLinear. ONNX Runtime
-   would fuse the pairs into integer operators that take one scale, and then fail.
+1. Per-channel activation scales are written as explicit arithmetic around a per-tensor
+   QuantizeLinear. ONNX Runtime would fuse per-channel pairs into integer operators that take only
+   one scale, and then fail.
 2. Weights are uint8 with a zero point of 128. On x86 without VNNI, ONNX Runtime adds pairs of
    uint8 x int8 products in 16 bits, which saturate. Its uint8 x uint8 kernels are exact.
-3. Only integer convolutions read a DequantizeLinear. ONNX Runtime would round the weights of a
-   float convolution between such a pair to int8 by itself.
+3. Only integer convolutions read a DequantizeLinear. If a float convolution stood between such a
+   pair, ONNX Runtime would quantize its weights to int8 without being asked.
 """
 
 import math
@@ -36,7 +37,7 @@ _IR_VERSION = 8
 def to_onnx(graph: Graph) -> onnx.ModelProto:
     """A model that takes uint8 [N, H, W, 3], and returns [N, 8] and [N, n], or [N, H, W].
 
-    Inside, each node's real [N, C, H, W] tensor goes by `tensor_name`.
+    Inside the model, each node's dequantized [N, C, H, W] tensor is named by `tensor_name`.
     """
     writer = _Writer(graph)
     writer.write_input(graph.input)
@@ -54,14 +55,14 @@ def to_onnx(graph: Graph) -> onnx.ModelProto:
 
 
 def tensor_name(node_name: str) -> str:
-    """The name of a node's real tensor in the exported model."""
+    """The name of a node's dequantized tensor in the exported model."""
     return f"{node_name}/real"
 
 
 def open_session(
     model: onnx.ModelProto, *, threads: int = 1, optimize: bool = True
 ) -> "onnxruntime.InferenceSession":
-    """A quiet ONNX Runtime session on the CPU; 0 threads means one per core."""
+    """An ONNX Runtime session on the CPU that logs nothing. 0 threads means one per core."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -76,7 +77,7 @@ def open_session(
 
 
 class OnnxRunner:
-    """Runs a model that `to_onnx` wrote on this host."""
+    """Runs a model from `to_onnx` on this host."""
 
     provenance: "Provenance" = "host"
     engine = "ONNX Runtime"
@@ -222,7 +223,7 @@ class _Writer:
         return [real, weight, self._scaled(integer.bias, integer.step)]
 
     def _gelu(self, source: str) -> str:
-        """In the spelling that runtimes recognise, since Gelu itself needs a later opset."""
+        """Write GELU as the Erf pattern that runtimes fuse. The Gelu operator needs opset 20."""
         erf = self._emit("Erf", [self._emit("Div", [source, self._floats(math.sqrt(2))])])
         doubled = self._emit("Mul", [source, self._emit("Add", [erf, self._floats(1)])])
         return self._emit("Mul", [doubled, self._floats(0.5)])

@@ -1,7 +1,8 @@
 """The operators of the canonical graph.
 
 Every tensor has three axes, (channels, height, width), and no batch. A vector is (n, 1, 1), so a
-dense layer is a 1x1 convolution. An operator holds only what its node's shape does not say.
+dense layer is a 1x1 convolution. The output shape is stored on the node, so an operator has no
+attribute that the shape already determines, such as the target size of a resize.
 """
 
 import math
@@ -25,8 +26,8 @@ BinaryKind = Literal["add", "sub", "mul", "div", "min", "max"]
 class Input:
     """The uint8 RGB image. Its value is `pixel - mean`, so zero padding means the mean colour.
 
-    The rest of the normalisation, and a swap to BGR, are folded into what reads it. In a quantized
-    graph the scale is 1, and the mean is whole and equal to the zero point.
+    The rest of the normalisation, and any swap to BGR, are folded into the layers that read the
+    input. In a quantized graph the scale is 1, and the mean is an integer equal to the zero point.
     """
 
     mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
@@ -56,9 +57,9 @@ class IntegerWeights:
 class Conv:
     """clip(convolution + bias + residual, low, high); the residual is an optional second input.
 
-    `weight` is (outputs, inputs / groups, height, width). With `integer`, the inputs are quantized,
-    `weight` and `bias` are the real values of the integers, and the range of a quantized output
-    lies within [low, high], so that saturation does the clipping.
+    `weight` is (outputs, inputs / groups, height, width). If `integer` is set, the inputs are
+    quantized, and `weight` and `bias` hold the dequantized values of the integers. The range of a
+    quantized output then lies within [low, high], so saturating to uint8 also does the clipping.
     """
 
     weight: NDArray[np.float32]
@@ -84,8 +85,9 @@ class Conv:
 class MatMul:
     """For each channel, the product of two matrices: output[c] = left[c] @ right[c].
 
-    `depth` is the length of the sums. An input that is `transposed` has its height and width
-    swapped first, and one with a single channel serves all. The product is always in float.
+    `depth` is the inner dimension of the product. An input that is `transposed` has its height and
+    width swapped first. An input with a single channel is broadcast over the other's channels. The
+    product is always computed in float.
     """
 
     depth: int
@@ -94,7 +96,7 @@ class MatMul:
 
 @dataclass(frozen=True)
 class Pool:
-    """A sliding window. Padding is left out of the maximum, and out of the mean's count."""
+    """Pooling over a sliding window. Padded positions count towards neither maximum nor mean."""
 
     kind: Literal["max", "mean"]
     kernel: tuple[int, int]
@@ -133,7 +135,7 @@ class Unary:
 
 @dataclass(frozen=True)
 class Binary:
-    """Axes of length 1 broadcast, on either side."""
+    """An element-wise operation. Axes of length 1 are broadcast, in either input."""
 
     kind: BinaryKind
 
@@ -176,7 +178,7 @@ class Transpose:
 
 @dataclass(frozen=True)
 class Reshape:
-    """The same values in row-major order, in the node's shape."""
+    """Gives the input the node's shape, keeping the values in row-major order."""
 
 
 Op = (

@@ -27,7 +27,7 @@ def outputs(graph: Graph, rgb: NDArray[np.uint8]) -> dict[str, NDArray[np.float3
 
 
 def public_outputs(graph: Graph, tensors: Mapping[str, Array]) -> dict[str, NDArray[np.float32]]:
-    """The outputs among `tensors`, in the shapes that users see."""
+    """Pick the graph's outputs from `tensors`, and give them the shapes that users see."""
     return {
         public: tensors[name].reshape(public_shape(graph, public))
         for public, name in graph.outputs.items()
@@ -50,7 +50,7 @@ def read_image(node: Node, rgb: NDArray[np.uint8]) -> Array:
 
 
 def evaluate(graph: Graph, node: Node, stored: Sequence[Array]) -> Array:
-    """One node's stored tensor, from the stored tensors of its inputs."""
+    """Compute one node. Its inputs and its result are as stored: uint8 or float32."""
     forms = [graph[name].quantization for name in node.inputs]
     if isinstance(node.op, ops.Conv) and node.op.integer and forms[0]:
         return _integer_conv(graph, node, node.op, stored)
@@ -74,7 +74,7 @@ def quantize(real: Array, form: Quantization | None) -> Array:
 
 
 def compute(op: ops.Op, inputs: Sequence[Array], shape: Shape) -> Array:
-    """An operator's real result, from real inputs."""
+    """Compute an operator in floating point, from dequantized inputs."""
     match op:
         case ops.Constant():
             return op.value.reshape(shape)
@@ -118,7 +118,7 @@ def compute(op: ops.Op, inputs: Sequence[Array], shape: Shape) -> Array:
 
 
 def convolve(padded: Array, weight: Array, conv: ops.Conv, shape: Shape) -> Array:
-    """The sums of products alone, one kernel position at a time."""
+    """A convolution without bias or clipping, accumulated one kernel position at a time."""
     grouped = weight.reshape(conv.groups, -1, weight.shape[1], math.prod(conv.kernel))
     product = np.multiply if weight.shape[1] == 1 else np.matmul
     taps = windows(padded, conv.kernel, conv.strides, conv.dilations, shape)
@@ -130,7 +130,7 @@ def convolve(padded: Array, weight: Array, conv: ops.Conv, shape: Shape) -> Arra
 
 
 def factors(product: ops.MatMul, tensors: Sequence[Array]) -> list[Array]:
-    """A product's two inputs, each transposed if the product says so."""
+    """The two inputs of a matrix product, with its `transposed` flags applied."""
     return [x.mT if flip else x for x, flip in zip(tensors, product.transposed, strict=True)]
 
 
@@ -174,7 +174,7 @@ def windows(
     dilations: tuple[int, int],
     shape: Shape,
 ) -> Iterator[Array]:
-    """What each kernel position reads, for all output positions at once."""
+    """For each kernel position, the input values that it reads at all output positions."""
     for row, column in np.ndindex(kernel):
         window = padded[:, row * dilations[0] :: strides[0], column * dilations[1] :: strides[1]]
         yield window[:, : shape.height, : shape.width]

@@ -1,4 +1,4 @@
-"""A graph, float or quantized, in one file that loads back exactly.
+"""Saves a float or quantized graph in one file, and loads it back exactly.
 
 The file is a zip archive, as numpy's `.npz` is: `graph.json` holds the structure, and refers to
 the arrays beside it by number. Equal graphs give equal bytes, and loading runs no stored code.

@@ -28,10 +28,10 @@ class Quantization:
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """One operator and the one tensor that it makes, which goes by the node's name.
+    """One operator and its output tensor. The tensor has the same name as the node.
 
     With `quantization` the tensor is stored as uint8, and otherwise as float32. Any operator may
-    read and write either; only a convolution with integer weights computes in integers.
+    read and write either type, but only a convolution with integer weights computes in integers.
     """
 
     name: str
@@ -48,7 +48,7 @@ class Node:
 
     @property
     def multiply_adds(self) -> int:
-        """Those of a convolution or a matrix product; other operators count as 0."""
+        """The multiply-adds of a convolution or matrix product. Other operators count as 0."""
         if isinstance(self.op, MatMul):
             return self.op.depth * math.prod(self.shape)
         weights = self.op.weight.size if isinstance(self.op, Conv) else 0
@@ -57,14 +57,15 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Nodes in an order in which they can run, the input first.
+    """A model as a list of nodes in execution order, starting with the input.
 
     `outputs` maps public names to nodes, which are never quantized. A corner model has `corners`
     (8, 1, 1) in the order tl, bl, br, tr, then `scores` (n, 1, 1) if it has class heads. A mask
     model has `mask` (1, height, width), the probability of "document".
 
-    `class_heads` gives the widths of the heads that `scores` joins. The first tells whether a
-    document is present: by a positive logit if it is 1 wide, and otherwise by a class other than 0.
+    `scores` is the concatenation of the class heads, and `class_heads` gives their widths. The
+    first head tells whether a document is present. If it is 1 wide, a positive logit means that
+    there is one; otherwise any winning class other than 0 does.
     """
 
     nodes: tuple[Node, ...]
@@ -83,7 +84,7 @@ class Graph:
         return [node for node in self.nodes if name in node.inputs]
 
     def only_reader(self, name: str) -> Node | None:
-        """The one node that needs `name`; None if there are several, or it is an output."""
+        """The only node that reads `name`, or None if it has several readers or is an output."""
         readers = self.readers(name)
         return readers[0] if len(readers) == 1 and name not in self.outputs.values() else None
 
@@ -93,12 +94,12 @@ class Graph:
         return has_integers and self[node.inputs[0]].quantization is not None
 
     def replacing(self, nodes: Iterable[Node]) -> "Graph":
-        """This graph with `nodes` in the places of their namesakes."""
+        """A copy of this graph in which each of `nodes` replaces the node of the same name."""
         changed = {node.name: node for node in nodes}
         return replace(self, nodes=tuple(changed.get(node.name, node) for node in self.nodes))
 
     def without_unused(self) -> "Graph":
-        """This graph less the nodes that no output depends on."""
+        """A copy of this graph without the nodes that no output depends on."""
         needed = {self.input.name, *self.outputs.values()}
         for node in reversed(self.nodes):
             if node.name in needed:

@@ -27,7 +27,11 @@ def write(graph: Graph, packaging: Packaging, folder: Path, libraries: list[Path
 
 
 def faults(folder: Path, packaging: Packaging, libraries: list[Path]) -> Iterator[str]:
-    """Apps get the libraries inside the AAR, so they must be those that were judged."""
+    """Describe each fault of the AAR.
+
+    Apps load the libraries inside the AAR, so these must equal the ones beside it, which the gate
+    checked.
+    """
     path = _path(folder, packaging)
     main_class = sources.renamed("org/ldrdeploy/ldrnet/LDRNet.class", packaging)
     try:
@@ -45,7 +49,10 @@ def faults(folder: Path, packaging: Packaging, libraries: list[Path]) -> Iterato
 
 
 def zipped(members: Mapping[str, bytes]) -> bytes:
-    """Undated, and not compressed, since versions of zlib give different bytes."""
+    """A reproducible zip archive.
+
+    It has fixed dates, and no compression, since different versions of zlib give different bytes.
+    """
     with ZipFile(data := io.BytesIO(), "w") as archive:
         for name in sorted(members):
             entry = ZipInfo(name, (1980, 2, 1, 0, 0, 0))

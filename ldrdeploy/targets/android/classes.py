@@ -1,7 +1,8 @@
-"""The Java API under the user's names, without a JDK.
+"""Gives the Java API the user's package and class names, without needing a JDK.
 
-targets/android/classes.jar is compiled ahead from the sources beside it. A class file keeps every
-name in the texts of its constant pool, and refers to them by number, so those alone need changing.
+targets/android/classes.jar is precompiled from the sources beside it. A class file stores every
+name as a string in its constant pool and refers to it by index, so only those strings need to
+change.
 """
 
 import struct
@@ -16,9 +17,9 @@ SOURCES = TARGET_SOURCES / "android" / "java"
 
 _TEXT = 1
 _WIDE = (5, 6)
-"""Longs and doubles, which take two numbers of the pool."""
+"""The tags of long and double constants, which take two slots of the constant pool."""
 _SIZES = {3: 4, 4: 4, 5: 8, 6: 8, 7: 2, 8: 2, 9: 4, 10: 4, 11: 4, 12: 4, 15: 3, 16: 2, 18: 4}
-"""The bytes that follow each other tag of Java 8."""
+"""For every other constant tag of Java 8, the number of bytes that follow the tag."""
 
 
 def class_files(packaging: Packaging) -> dict[str, bytes]:

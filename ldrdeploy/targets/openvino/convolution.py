@@ -2,7 +2,8 @@
 
     levels -> Convolution -> + bias -> [+ the residual's levels] -> levels, or a clipped float
 
-Scales and zero points go into the weights' scales and the bias, so per-channel ones are free.
+Activation scales and zero points are folded into the weights' scales and the bias, so having one
+for each channel costs no time. levels.py explains the term "levels".
 """
 
 from collections.abc import Sequence
@@ -22,11 +23,12 @@ _FINE_LEVELS = 2**22 + 1
 
 
 def integer_conv(graph: Graph, node: Node, stored: Sequence[Value]) -> Value:
-    """The node's stored tensor, from those of its input and its optional residual."""
+    """Lower an integer convolution. `stored` holds its input, and its residual if it has one."""
     output, channels = node.quantization, node.shape.channels
     residual = stored_as(graph[node.inputs[1]]) if len(stored) > 1 else None
     if output and residual:
-        # Counted in the residual's steps, the sum takes the residual's levels as they are.
+        # The sum is expressed in units of the residual's scale, so that the residual's levels can
+        # be added to it without being rescaled.
         step = output.scale.astype(np.float64) / residual.scale
         offset = output.zero_point * step - residual.zero_point
         sums = _sums(graph, node, stored[0], residual.scale, offset, 1)
@@ -57,8 +59,9 @@ def _sums(
     integer = conv.integer
     bias = integer.bias - zero_point_sums(integer.weight, form)
     if any(conv.pads) and form.zero_point.any():
-        # The plugin pads with level 0 unless it subtracts the zero points itself, and where they
-        # differ between channels it does that correctly only in its depthwise kernel.
+        # The plugin pads with level 0 unless it subtracts the zero points itself. If the zero
+        # points differ between channels, only its depthwise kernel subtracts them correctly, so
+        # other convolutions get explicit padding.
         if conv.depthwise:
             source, bias = levels.less(source, form.zero_point), integer.bias.astype(np.int64)
         else:
@@ -77,9 +80,12 @@ def _sums(
 
 
 def _pixels_at_once(graph: Graph, node: Node, conv: ops.Conv) -> int:
-    """How many neighbouring output pixels to compute as the channels of one, to fill the lanes.
+    """How many neighbouring output pixels to compute together, as the channels of one wider pixel.
 
-    Parting them again is free only on a plain chain: no residual comes in, and one node reads.
+    This fills the SIMD lanes of a layer that has few output channels.
+
+    Separating the pixels afterwards is free only if the layer has no residual input and exactly one
+    reader.
     """
     chained = len(node.inputs) == 1 and graph.only_reader(node.name)
     if conv.groups > 1 or conv.dilations[1] > 1 or not chained:
@@ -101,7 +107,9 @@ def _side_by_side(weight: NDArray[np.int8], stride: int, pixels: int) -> NDArray
 
 
 def _fusable(sums: Value, reach: float) -> Value:
-    """`sums`, all but unchanged within `reach` of zero, beyond which the output saturates anyway.
+    """Pass `sums` through a FakeQuantize so fine that it leaves them practically unchanged.
+
+    It clips at `reach` on both sides of zero, where the output saturates anyway.
 
     The plugin adds a residual inside an INT8 convolution only if a FakeQuantize comes first.
     """

@@ -1,4 +1,8 @@
-"""IR files, with the layer attributes that steer the CPU plugin and that Python cannot set."""
+"""Writes and checks OpenVINO IR files.
+
+Some layer attributes that control the CPU plugin cannot be set through the Python API, so they are
+added to the saved XML.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,15 +20,20 @@ _FULL_PRECISION = (
 )
 """By default OpenVINO computes floats in bf16 or f16 where the CPU can, which moves corners.
 
-Current releases obey the first attribute, earlier ones the second, and each skips the other.
+These attributes prevent that. Current OpenVINO releases obey the first and earlier ones the second,
+and each ignores the attribute that it does not know.
 """
 
 _DIRECT_KERNELS = {"name": "primitives_priority", "value": "cpu:jit_avx512_1x1,cpu:jit_avx512"}
-"""On thin layers these beat the default, which is built for large matrices. Other CPUs skip it."""
+"""Selects the direct AVX-512 kernels.
+
+On layers with few channels they are faster than the default kernels, which are built for large
+matrices. CPUs without AVX-512 ignore the attribute.
+"""
 _THIN_CHANNELS = 96
 
 INTEGER_LAYERS = ["ldrdeploy", "integer_layers"]
-"""Where a model's runtime information says how many INT8 convolutions its graph had."""
+"""The key in a model's runtime information that records how many INT8 convolutions it must have."""
 
 
 def save(model: openvino.Model, xml: Path) -> None:
@@ -45,7 +54,7 @@ def save(model: openvino.Model, xml: Path) -> None:
 
 
 def faults(xml: Path) -> Iterator[str]:
-    """What is wrong with saved files, each to follow the model's name in a sentence."""
+    """Describe each fault of a saved model, as the rest of a sentence that starts with its name."""
     try:
         layers = _computing_layers(ElementTree.parse(xml).getroot())
         model = openvino.Core().read_model(xml)
@@ -72,7 +81,7 @@ def _computing_layers(net: ElementTree.Element) -> list[ElementTree.Element]:
 
 
 def _integer_weights(model: openvino.Model) -> Iterator[tuple[str, NDArray[np.int8]]]:
-    """The name and weights of each convolution whose kernel starts from int8."""
+    """The name and weights of each convolution whose weights are stored as int8."""
     for layer in model.get_ordered_ops():
         if layer.get_type_name() in ("Convolution", "GroupConvolution"):
             kernel = layer.input_value(1).get_node()
@@ -83,6 +92,9 @@ def _integer_weights(model: openvino.Model) -> Iterator[tuple[str, NDArray[np.in
 
 
 def _saturates(weight: NDArray[np.int8]) -> bool:
-    """Without VNNI, the products of two neighbouring input channels are added in 16 bits."""
+    """Whether the weights can overflow on a CPU without VNNI.
+
+    Such a CPU adds the products of two neighbouring input channels in 16 bits.
+    """
     pairs = np.add.reduceat(weight.astype(int), range(0, weight.shape[-3], 2), axis=-3)
     return bool(np.abs(pairs).max() > MAX_PAIR)

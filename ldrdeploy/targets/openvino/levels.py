@@ -1,7 +1,10 @@
-"""Quantized tensors, which travel through the model as their *levels*: the stored 0 to 255.
+"""Operations on quantized tensors.
 
-A FakeQuantize that puts out levels tells the CPU plugin to keep a tensor in bytes, and becomes the
-saturating store of the kernel before it.
+A quantized tensor passes through the OpenVINO model as its *levels*: the stored integers from 0 to
+255, without scale or zero point applied.
+
+A FakeQuantize whose output is levels tells the CPU plugin to keep the tensor in uint8. The plugin
+fuses it into the kernel before it, as that kernel's saturating store.
 """
 
 from collections.abc import Sequence
@@ -41,7 +44,7 @@ def less(value: Value, amounts: ArrayLike) -> Value:
 
 
 def padded(levels: Value, pads: ops.Pads, form: Quantization) -> Value:
-    """`levels` in a border of each channel's zero point."""
+    """Pad `levels` with each channel's zero point."""
     top, left, bottom, right = pads
     _, channels, height, width = levels.shape
 
@@ -57,13 +60,16 @@ def padded(levels: Value, pads: ops.Pads, form: Quantization) -> Value:
 
 
 def joined(parts: Sequence[Value], axis: int) -> Value:
-    """Levels concatenated as bytes. Among floats, a constant part would undo the quantization."""
+    """Concatenate levels as uint8.
+
+    If this were done in float, a constant part would make the plugin drop the quantization.
+    """
     pixels = opset.concat([opset.convert(part, np.uint8) for part in parts], axis)
     return to_levels(opset.convert(pixels, np.float32))
 
 
 def regrouped(tensor: Value, channels: int) -> Value:
-    """The same rows of bytes, cut into pixels of `channels`. The plugin moves no data for it."""
+    """Reinterpret each row as pixels of `channels` channels. The plugin moves no data for this."""
     _, old_channels, height, width = tensor.shape
     if channels == old_channels:
         return tensor
@@ -80,5 +86,5 @@ def _channels_last(tensor: Value) -> Value:
 
 
 def _compact(values: ArrayLike) -> Value:
-    """A constant per channel, or a scalar where all are equal, which has faster kernels."""
+    """A per-channel constant, or a scalar if all values are equal, since scalars run faster."""
     return per_channel(values) if np.ptp(values) else floats(np.ravel(values)[0])

@@ -28,7 +28,8 @@ def lower(graph: Graph) -> openvino.Model:
         results[-1].output(0).set_names({public})
     model = openvino.Model(results, [image], "localizer")
     model.set_rt_info(sum(graph.is_integer(node) for node in graph.nodes), ir.INTEGER_LAYERS)
-    # The names that OpenVINO makes up count every node that this process has ever made.
+    # OpenVINO numbers its default layer names with a process-wide counter. Renumbering them makes
+    # the file the same on every run.
     for number, layer in enumerate(model.get_ordered_ops()[1:]):
         if layer.friendly_name == layer.name:
             layer.friendly_name = f"{layer.get_type_name()}{number}"
@@ -42,7 +43,7 @@ def _read_image(node: Node, image: Value) -> Value:
 
 
 def _lower_node(graph: Graph, node: Node, stored: list[Value]) -> Value:
-    """A node's levels if it is quantized, and otherwise its real value."""
+    """Lower one node. The result is its levels if it is quantized, and otherwise its real value."""
     if isinstance(node.op, ops.Constant):
         return operators.floats(reference.evaluate(graph, node, [])[None])
     if graph.is_integer(node):
@@ -56,20 +57,24 @@ def _lower_node(graph: Graph, node: Node, stored: list[Value]) -> Value:
     op, forms = node.op, [graph[name].quantization for name in node.inputs]
     real = [levels.dequantize(value, form) for value, form in zip(stored, forms, strict=True)]
     if isinstance(op, ops.Conv) and forms[0]:
-        # The plugin would fold the scales in itself, and lose the layer's precision mark doing so.
+        # Fold the input's scales into the weights here. Otherwise the plugin does so itself, and
+        # loses the attribute that keeps the layer in float32.
         scales = forms[0].scale.reshape(op.groups, -1, 1, 1).repeat(len(op.weight) // op.groups, 0)
         op = replace(op, weight=op.weight * scales)
         real[0] = levels.less(stored[0], forms[0].zero_point)
     result = operators.compute(op, real, node.shape)
     if isinstance(op, ops.MatMul) and _is_scaled_by_channel(graph, node):
-        # The plugin would fuse the scales into the product, where it takes the last axis for the
-        # channels. A pooling over single values changes nothing, and keeps the two apart.
+        # The plugin would fuse the per-channel scales into the MatMul, and then apply them along
+        # the last axis instead of the channels. A 1x1 pooling changes no value, and prevents that
+        # fusion.
         result = operators.compute(ops.Pool("mean", (1, 1), (1, 1)), [result], node.shape)
     return levels.quantize(result, node.quantization) if node.quantization else result
 
 
 def _is_scaled_by_channel(graph: Graph, node: Node) -> bool:
-    """Whether a quantization, or a constant for each channel, follows in element-wise steps."""
+    """Whether the result reaches a quantization or a per-channel constant through element-wise
+    operators alone.
+    """
     if node.quantization:
         return True
     reader = graph.only_reader(node.name)
@@ -90,7 +95,7 @@ def _shares(graph: Graph, concat: Node, axis: int) -> list[Quantization]:
 
 
 def _part(node: Node, stored: Value, wanted: Quantization) -> Value:
-    """A node's tensor as levels of `wanted`."""
+    """Requantize one input of a concatenation to the scales and zero points of `wanted`."""
     form = node.quantization
     if isinstance(node.op, ops.Constant):
         real = reference.dequantize(stored.get_data()[0], form)
@@ -101,7 +106,7 @@ def _part(node: Node, stored: Value, wanted: Quantization) -> Value:
 
 
 def _moves_levels(graph: Graph, node: Node) -> bool:
-    """Whether each level that a node with one input writes is one that it read."""
+    """Whether a node with one input only copies levels, so that it needs no requantization."""
     read, written = graph[node.inputs[0]].quantization, node.quantization
     if not (read and written and only_moves(node)):
         return False

@@ -1,4 +1,4 @@
-"""Each operator in OpenVINO's terms, on real [1, channels, height, width] tensors."""
+"""Lowers each operator to OpenVINO operations on float [1, channels, height, width] tensors."""
 
 import math
 from collections.abc import Sequence
@@ -120,7 +120,7 @@ def per_channel(values: ArrayLike) -> Value:
 
 
 def _resize(resize: ops.Resize, source: Value, shape: Shape) -> Value:
-    """Version 4 of Interpolate, since the plugin drops the precision mark of a later one."""
+    """Use version 4 of Interpolate. On later versions the plugin drops the float32 attribute."""
     scales = floats(np.divide(shape[1:], tuple(source.shape)[2:]))
     return openvino.opset10.interpolate(
         source,
@@ -135,7 +135,7 @@ def _resize(resize: ops.Resize, source: Value, shape: Shape) -> Value:
 
 
 def _extreme(reduce: ops.Reduce, value: Value) -> Value:
-    """TopK, since the plugin miscomputes a ReduceMax or ReduceMin that a FakeQuantize follows."""
+    """Reduce with TopK. The plugin miscomputes a ReduceMax or ReduceMin before a FakeQuantize."""
     for axis in reduce.axes:
         value = opset.topk(value, integers(1), axis + 1, reduce.kind, "none").output(0)
     return value
