@@ -26,7 +26,7 @@ def read_source(path: Path | str, settings: Settings, stage: Stage) -> Source:
     imported = import_model(Path(path), settings.model_options)
     graph, summary = imported.graph, imported.summary
     if settings.precision != "auto":
-        quantize.raised_layers(graph, settings.precision)
+        quantize.forced_float_layers(graph, settings.precision)
     model = ModelRecord(
         name=Path(path).name,
         sha256=summary.sha256,

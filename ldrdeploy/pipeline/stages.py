@@ -123,7 +123,7 @@ class Quantizer:
                     self._calibration, constraints, max_drop, self._truths(), precision
                 )
                 save_graph(fit.graph, saved := Path(scratch, path.name))
-                raised = tuple(RaisedLayer(**asdict(layer)) for layer in fit.raised)
+                raised = tuple(RaisedLayer(**asdict(layer)) for layer in fit.float_layers)
                 entry = {"graph": saved.read_bytes(), "raised": _RAISED.dump_json(raised)}
             self._cache.put(key, entry)
         path.write_bytes(entry["graph"])

@@ -96,7 +96,7 @@ def _float_model(model: Path | str, settings: Settings) -> tuple[Graph, Manifest
         return source.graph, source.manifest
     earlier = Release.open(model)
     earlier.require_options(settings.model_options)
-    quantize.raised_layers(graph := earlier.graph(), settings.precision)
+    quantize.forced_float_layers(graph := earlier.graph(), settings.precision)
     # `optimize` does not resize, so only a later stage has a method to hand on.
     if earlier.manifest.stage != "optimize" and not settings.resize:
         settings = replace(settings, resize=earlier.manifest.resize)

@@ -7,24 +7,24 @@ from ldrdeploy.core.constraints import Constraints
 
 if TYPE_CHECKING:
     from ldrdeploy.quantize.advice import calibration_warnings
-    from ldrdeploy.quantize.budget import Fit, RaisedLayer, fit_budget, raised_layers
-    from ldrdeploy.quantize.calibration import Calibration
+    from ldrdeploy.quantize.mixed_precision import Fit, FloatLayer, fit_budget, forced_float_layers
+    from ldrdeploy.quantize.passes import Calibration
 
 __all__ = [
     "Calibration",
     "Constraints",
     "Fit",
-    "RaisedLayer",
+    "FloatLayer",
     "calibration_warnings",
     "fit_budget",
-    "raised_layers",
+    "forced_float_layers",
 ]
 
-_MODULES = {"Calibration": "calibration", "calibration_warnings": "advice"}
+_MODULES = {"Calibration": "passes", "calibration_warnings": "advice"}
 
 
 def __getattr__(name: str) -> object:
     """Targets import `Constraints` alone, and should not wait for ONNX Runtime and SciPy."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'budget')}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'mixed_precision')}"), name)

@@ -8,11 +8,9 @@ import numpy as np
 from ldrdeploy.data.likeness import sign
 from ldrdeploy.data.repeats import same_pictures
 from ldrdeploy.graph import Graph
-from ldrdeploy.quantize.calibration import Calibration, one_thread
-from ldrdeploy.quantize.frames import Image
-from ldrdeploy.quantize.plan import make_plan
-from ldrdeploy.quantize.probe import Probe
-from ldrdeploy.quantize.statistics import Floats
+from ldrdeploy.quantize.analysis.int8_parts import int8_parts
+from ldrdeploy.quantize.analysis.probe import Floats, Image, Probe
+from ldrdeploy.quantize.passes import Calibration, one_thread
 
 _ENOUGH_FRAMES = 32
 _COMPARED_FRAMES = 64
@@ -56,7 +54,7 @@ def _distinct(frames: Iterable[Image]) -> list[int]:
 
 def _appearance(graph: Graph, frames: Iterable[Image]) -> Floats:
     """A row per frame: the mean of every channel that gets quantized."""
-    probe = Probe(graph, [graph.input.name, *make_plan(graph).tensors])
+    probe = Probe(graph, [graph.input.name, *int8_parts(graph).tensors])
     return np.array(
         [np.concatenate([t.mean((1, 2)) for t in probe(rgb).values()]) for rgb in frames]
     )
@@ -71,7 +69,7 @@ def _unfamiliar(known: Floats, others: Floats) -> float:
 
 
 def _unexplained(known: Floats, rows: Floats) -> Floats:
-    """What is left of each of `rows` after a ridge regression on the rows of `known`."""
+    """The squared residual of each of `rows` after a ridge regression on the rows of `known`."""
     known, rows = known - known.mean(0), rows - known.mean(0)
     gram, overlaps = known @ known.T, known @ rows.T
     ridge = (_RIDGE * gram.diagonal().mean() + 1e-6) * np.eye(len(known))

@@ -18,8 +18,7 @@ from ldrdeploy.core.document import Document
 from ldrdeploy.data.masks import fit_mask, mask_iou, resize_mask
 from ldrdeploy.geometry import nearest_orders
 from ldrdeploy.graph import Graph, reference
-from ldrdeploy.quantize.frames import FrameStore
-from ldrdeploy.quantize.probe import Probe
+from ldrdeploy.quantize.analysis.probe import FrameStore, Probe
 
 Truth = NDArray[Any] | None
 """A frame's label: its corners as fractions, or its mask, or None for "no document"."""

@@ -9,7 +9,7 @@ from ldrdeploy.codegen.isa import ARCHITECTURES
 from ldrdeploy.codegen.program import Program
 from ldrdeploy.graph import Shape, ops, reference
 from ldrdeploy.quantize import Calibration, Constraints
-from ldrdeploy.quantize.gradients import backpropagate
+from ldrdeploy.quantize.analysis.gradients import backpropagate
 from tests.backends import graphs
 from tests.importer.building import STEM, after_stem, kinds, parse, simplified
 

@@ -1,9 +1,14 @@
+import contextlib
+import logging
+import threading
+
 import numpy as np
 import pytest
 
 from ldrdeploy.core.errors import InputError
+from ldrdeploy.core.tasks import Cancelled, Tasks, pause
 from ldrdeploy.graph import ops, reference
-from ldrdeploy.quantize import Calibration, fit_budget, raised_layers
+from ldrdeploy.quantize import Calibration, fit_budget, forced_float_layers
 from tests.quantize import networks
 from tests.quantize.networks import LINEAR, NATIVE, TARGETS
 
@@ -22,21 +27,21 @@ def fragile():
 
 
 def names(fit):
-    return [layer.name for layer in fit.raised]
+    return [layer.name for layer in fit.float_layers]
 
 
-def test_nothing_is_raised_when_int8_meets_the_budget(calibration):
+def test_nothing_stays_in_float_when_int8_meets_the_budget(calibration):
     fit = fit_budget(calibration, NATIVE, 0.02)
-    assert fit.met and not fit.raised and 0 < fit.drop < 0.02
+    assert fit.met and not fit.float_layers and 0 < fit.drop < 0.02
 
 
 @pytest.mark.parametrize("target", ["native", "openvino", "core ml"])
-def test_the_one_fragile_layer_is_found_and_raised(fragile, target):
+def test_the_one_fragile_layer_is_found_and_kept_in_float(fragile, target):
     plain = fit_budget(fragile, TARGETS[target], 0.015, precision="int8")
     fit = fit_budget(fragile, TARGETS[target], 0.015)
-    assert not plain.met and not plain.raised
+    assert not plain.met and not plain.float_layers
     assert fit.met and names(fit) == ["weak"]
-    assert fit.raised[0].error_share > 0.9 and 0 < fit.raised[0].work_share < 0.1
+    assert fit.float_layers[0].error_share > 0.9 and 0 < fit.float_layers[0].work_share < 0.1
     assert fit.graph["weak"].op.integer is None and fit.graph["lifted"].quantization is None
     before, after = (
         networks.error(f.graph, fragile.source, 12, TARGETS[target]) for f in (plain, fit)
@@ -48,7 +53,9 @@ def test_a_tighter_budget_raises_more_layers_and_zero_raises_all(calibration):
     drop = fit_budget(calibration, NATIVE, 1).drop
     fits = [fit_budget(calibration, NATIVE, share * drop) for share in (0.8, 0.3, 0)]
     assert all(fit.met for fit in fits)
-    assert 0 < len(fits[0].raised) < len(fits[1].raised) < len(fits[2].raised) == 14
+    assert (
+        0 < len(fits[0].float_layers) < len(fits[1].float_layers) < len(fits[2].float_layers) == 14
+    )
     assert fits[2].graph is calibration.source
 
 
@@ -60,7 +67,7 @@ def test_labels_forgive_drift_that_is_far_below_the_float_model_s_own_error(cali
         for rgb in calibration.frames
     ]
     budget = 0.8 * fit_budget(calibration, NATIVE, 1).drop
-    assert not fit_budget(calibration, NATIVE, budget, truths).raised
+    assert not fit_budget(calibration, NATIVE, budget, truths).float_layers
 
 
 def test_masks_are_scored_by_their_overlap():
@@ -82,16 +89,43 @@ def test_precision_overrides_the_search(fragile):
     ("precision", "count"), [("auto", 0), (" INT8 ", 0), ("float", 14), ("stem,", 1)]
 )
 def test_values_of_precision(localizer, precision, count):
-    assert len(raised_layers(localizer, precision)) == count
+    assert len(forced_float_layers(localizer, precision)) == count
 
 
 @pytest.mark.parametrize("precision", ["fp16", "stem,stme", "corners", "", ","])
 def test_an_unknown_layer_is_refused(localizer, precision):
     with pytest.raises(InputError, match=r"--precision: no INT8 layer matches .* such as stem"):
-        raised_layers(localizer, precision)
+        forced_float_layers(localizer, precision)
 
 
 def test_shares_of_the_error_add_up_and_point_at_the_fragile_tensor(fragile):
     shares = fragile.layer_errors(NATIVE)
     assert sum(shares.values()) == pytest.approx(1)
     assert max(shares, key=shares.get) == "lifted"
+
+
+def test_each_pass_and_each_decision_of_the_search_is_logged(fragile, caplog):
+    with caplog.at_level(logging.DEBUG, "ldrdeploy.quantize"):
+        fit_budget(Calibration(fragile.source, fragile.frames), TARGETS["core ml"], 0.015)
+    passes = [r.getMessage().split()[0] for r in caplog.records if r.name.endswith(".passes")]
+    expected = "Rounded Dropped Rotated Calibrated Duplicated Equalised Rounded Corrected"
+    assert passes[:8] == expected.split()
+    assert "and chose ('weak',) to reach" in caplog.text
+
+
+def test_a_cancelled_calibration_stops_at_the_next_frame(localizer):
+    started, read = threading.Event(), []
+
+    def frames():
+        for rgb in networks.frames(localizer, 8):
+            read.append(rgb)
+            started.set()
+            with contextlib.suppress(Cancelled):
+                pause(10)
+            yield rgb
+
+    with pytest.raises(KeyboardInterrupt), Tasks(1) as tasks:
+        job = tasks.submit(Calibration, localizer, frames())
+        started.wait()
+        raise KeyboardInterrupt
+    assert isinstance(job.exception(), Cancelled) and len(read) == 1

@@ -64,8 +64,8 @@ def test_real_weights_are_the_integers_and_ranges_keep_to_the_activation(model, 
         np.testing.assert_allclose(conv.weight, real, rtol=1e-5)
         np.testing.assert_allclose(conv.bias, conv.integer.bias * conv.integer.step, rtol=1e-5)
         assert conv.integer.weight.min() >= -127
-        if form := node.quantization:
-            ends = form.scale * (np.array([[0], [255]]) - form.zero_point)
+        if quantization := node.quantization:
+            ends = quantization.scale * (np.array([[0], [255]]) - quantization.zero_point)
             assert conv.low * 1.01 <= ends.min() and ends.max() <= conv.high * 1.01
 
 
@@ -102,9 +102,9 @@ def test_no_pair_of_products_can_saturate_sixteen_bits(model):
 def test_core_ml_gets_one_symmetric_half_precision_scale_per_tensor(model):
     graph = quantized(model, CORE_ML)
     for node in graph.nodes[1:]:
-        if form := node.quantization:
-            assert set(form.scale) == {np.float16(form.scale[0])}
-            assert set(form.zero_point) in ({0}, {128})
+        if quantization := node.quantization:
+            assert set(quantization.scale) == {np.float16(quantization.scale[0])}
+            assert set(quantization.zero_point) in ({0}, {128})
     for node in integer_layers(graph):
         source = graph[node.inputs[0]]
         unit = 1 / 256 if source is graph.input else source.quantization.scale[0]
@@ -136,9 +136,9 @@ def test_operators_that_only_move_values_keep_their_bytes():
 def test_the_image_is_quantized_on_its_own_grid_with_a_whole_mean():
     source = networks.localizer(mean=(127.5, 116.28, 103.53))
     graph = Calibration(source, networks.frames(source, 16)).quantize(NATIVE)
-    form = graph.input.quantization
-    assert list(form.scale) == [1, 1, 1]
-    assert tuple(form.zero_point) == graph.input.op.mean == (128, 116, 104)
+    quantization = graph.input.quantization
+    assert list(quantization.scale) == [1, 1, 1]
+    assert tuple(quantization.zero_point) == graph.input.op.mean == (128, 116, 104)
     assert graph["stem"].inputs == ("image",)
     assert networks.error(graph, source) < 2 * networks.error(
         quantized("localizer", NATIVE), calibrated("localizer").source

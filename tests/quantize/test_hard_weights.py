@@ -6,7 +6,7 @@ import pytest
 from ldrdeploy.core.errors import DataError, ModelError
 from ldrdeploy.graph import arithmetic, ops, reference
 from ldrdeploy.quantize import Calibration
-from ldrdeploy.quantize.dead import drop_dead_channels
+from ldrdeploy.quantize.rewrites.dead_channels import drop_dead_channels
 from tests.quantize import networks
 from tests.quantize.networks import NATIVE, TARGETS, edited
 
@@ -109,7 +109,7 @@ def test_provably_dead_channels_are_dropped(localizer):
     assert networks.error(graph, source, 4) < 1e-6
 
 
-def test_their_lanes_are_given_up_in_whole_vectors(localizer):
+def test_dead_channels_are_dropped_in_whole_vectors(localizer):
     source = dead_channels(localizer)
     graph = Calibration(source, networks.frames(source, 8)).quantize(NATIVE)
     assert graph["b.expand"].shape.channels == 16

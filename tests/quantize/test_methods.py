@@ -8,17 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ldrdeploy.graph import Node, Quantization, Shape, ops, reference
-from ldrdeploy.quantize import lanes
-from ldrdeploy.quantize.correction import BiasCorrection
-from ldrdeploy.quantize.frames import FrameStore
-from ldrdeploy.quantize.gradients import backpropagate, random_direction
-from ldrdeploy.quantize.measuring import Peaks, measure
-from ldrdeploy.quantize.plan import make_plan
-from ldrdeploy.quantize.ranges import choose_range
-from ldrdeploy.quantize.rotation import Spectrum
-from ldrdeploy.quantize.rounding import Rounder, WeightLimits
-from ldrdeploy.quantize.sensitivity import Geometry
-from ldrdeploy.quantize.statistics import Range
+from ldrdeploy.quantize.analysis.gradients import backpropagate, random_direction
+from ldrdeploy.quantize.analysis.int8_parts import int8_parts
+from ldrdeploy.quantize.analysis.probe import FrameStore
+from ldrdeploy.quantize.analysis.ranges import choose_range
+from ldrdeploy.quantize.analysis.sensitivity import Covariances
+from ldrdeploy.quantize.analysis.statistics import Peaks, Range, measure
+from ldrdeploy.quantize.rewrites import duplication
+from ldrdeploy.quantize.rewrites.rotation import Spectrum
+from ldrdeploy.quantize.rounding.bias_correction import BiasCorrection
+from ldrdeploy.quantize.rounding.gptq import Rounder, WeightLimits
 from tests.quantize import networks
 
 seeds = st.integers(0, 2**32 - 1)
@@ -52,7 +51,7 @@ def test_gradients_agree_with_finite_differences(model):
 def test_moments_give_the_variance_of_what_a_layer_computes():
     graph = networks.localizer()
     images = networks.frames(graph, 8)
-    _, moments = measure(graph, make_plan(graph), FrameStore(images, 32, 32))
+    _, moments = measure(graph, int8_parts(graph), FrameStore(images, 32, 32))
     tensors = [reference.run(graph, rgb) for rgb in images]
     for node in map(graph.__getitem__, ("stem", "a.filter", "c.project")):
         linear = replace(node.op, low=-np.inf, high=np.inf)
@@ -87,30 +86,30 @@ def test_the_step_that_fits_a_row_exactly_is_found():
 
 @settings(max_examples=15)
 @given(seeds)
-def test_the_new_basis_reaches_the_harm_that_it_promises_and_lowers_it(seed):
-    random, shape = np.random.default_rng(seed), Geometry(12)
+def test_the_new_basis_reaches_the_error_that_it_promises_and_lowers_it(seed):
+    random, shape = np.random.default_rng(seed), Covariances(12)
     value, gradient = (
         np.tensordot(random.normal(size=(12, 12)) * 0.7 ** np.arange(12), noise, 1)
         for noise in random.normal(size=(2, 12, 40, 40))
     )
     shape.add(value, gradient, 1)
 
-    def harm(forward):
+    def error(forward):
         backward = np.linalg.inv(forward).T
         spread, effect = forward @ shape.spread @ forward.T, backward @ shape.effect @ backward.T
         return spread.diagonal() @ effect.diagonal()
 
-    before = harm(np.eye(12))
+    before = error(np.eye(12))
     spectrum = Spectrum([shape], before)
-    assert harm(spectrum.transform(0)) < min(0.8 * before, 1.2 * spectrum.harms(0).sum())
+    assert error(spectrum.transform(0)) < min(0.8 * before, 1.2 * spectrum.errors(0).sum())
 
 
 @given(st.lists(st.floats(0, 1e6), min_size=1, max_size=20), st.integers(0, 64))
-def test_lanes_go_to_the_most_harmful_channels(harms, spare):
-    harms = np.array(harms)
-    counts = lanes.allot(harms, spare)
-    assert counts.min() >= 1 and counts.sum() == len(harms) + spare
-    assert (counts[:, None] >= counts)[harms[:, None] > harms * 1.001 + 1e-300].all()
+def test_copies_go_to_the_most_sensitive_channels(errors, spare):
+    errors = np.array(errors)
+    counts = duplication.count_copies(errors, spare)
+    assert counts.min() >= 1 and counts.sum() == len(errors) + spare
+    assert (counts[:, None] >= counts)[errors[:, None] > errors * 1.001 + 1e-300].all()
 
 
 def test_two_copies_of_a_channel_halve_its_rounding_error():
@@ -122,9 +121,11 @@ def test_two_copies_of_a_channel_halve_its_rounding_error():
 
     def error(channels):
         ends = np.full(len(channels), 12.75)
-        copied = lanes.copy_channels(graph, {"narrow": channels}, {"narrow": Range(-ends, ends)})
-        form = Quantization(np.float32(ends / 127.5), np.full(len(channels), 128, np.uint8))
-        copied = copied.replacing([replace(copied["narrow"], quantization=form)])
+        copied = duplication.copy_channels(
+            graph, {"narrow": channels}, {"narrow": Range(-ends, ends)}
+        )
+        quantization = Quantization(np.float32(ends / 127.5), np.full(len(channels), 128, np.uint8))
+        copied = copied.replacing([replace(copied["narrow"], quantization=quantization)])
         return np.std(reference.run(copied, rgb)["reader"] - reference.run(graph, rgb)["reader"])
 
     assert error(np.array([0, 0, 1, 1])) == pytest.approx(error(np.array([0, 1])) / 2, rel=0.1)

@@ -5,7 +5,7 @@ import pytest
 
 from ldrdeploy.graph import Graph, ops
 from ldrdeploy.quantize import Calibration
-from ldrdeploy.quantize.plan import make_plan
+from ldrdeploy.quantize.analysis.int8_parts import int8_parts
 from tests.importer.building import parse, simplified
 from tests.quantize import networks
 from tests.quantize.networks import OPENVINO, TARGETS
@@ -68,9 +68,9 @@ def convolutions(graph):
 def test_only_the_backbone_of_a_soft_argmax_is_quantized(form):
     graph = imported(SOFT_ARGMAXES[form])
     stem, heat, *_ = convolutions(graph)
-    plan = make_plan(graph)
-    assert plan.layers == (stem, heat)
-    assert plan.tensors == (graph.input.name, stem)
+    parts = int8_parts(graph)
+    assert parts.layers == (stem, heat)
+    assert parts.tensors == (graph.input.name, stem)
 
 
 def test_probabilities_that_are_joined_to_features_stay_in_float():
@@ -79,7 +79,7 @@ def test_probabilities_that_are_joined_to_features_stay_in_float():
         "c = Conv(j, normal_4x12x1x1)\n r = Relu(c)\n y = Conv(r, normal_2x4x1x1)"
     )
     stem, heat, _, after = convolutions(graph)
-    assert make_plan(graph).layers == (stem, heat, after)
+    assert int8_parts(graph).layers == (stem, heat, after)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_probabilities_that_are_joined_to_features_stay_in_float():
 def test_convolutions_behind_attention_and_ordinary_activations_are_quantized(features):
     wide = "heat8 = Conv(features, normal_8x8x1x1)\n"
     graph = imported(f"{wide}{features}\n y = Conv(f, normal_2x8x3x3)")
-    assert make_plan(graph).layers == convolutions(graph)
+    assert int8_parts(graph).layers == convolutions(graph)
 
 
 def test_a_soft_argmax_in_int8_lands_where_the_float_model_s_does():

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ldrdeploy.graph import Graph, Node, Shape, ops
-from ldrdeploy.quantize.frames import FrameStore
+from ldrdeploy.quantize.analysis.probe import FrameStore
 from ldrdeploy.quantize.scoring import Answers, Loss, Scorer, Standing
 
 PAGE = np.float32([[0.2, 0.2], [0.2, 0.8], [0.8, 0.8], [0.8, 0.2]])

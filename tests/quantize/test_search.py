@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ldrdeploy.quantize.mixed_precision import PrecisionSearch
 from ldrdeploy.quantize.scoring import Standing
-from ldrdeploy.quantize.search import Search
 
 LAYERS = [f"layer_{number}" for number in range(40)]
 EVEN = dict.fromkeys(LAYERS, 1 / len(LAYERS))
@@ -16,7 +16,7 @@ def search(standing, errors=FALLING, work=EVEN):
     def error(layers):
         return sum(share for name, share in errors.items() if name not in layers)
 
-    return Search(work, [(name,) for name in work], error, standing).run()
+    return PrecisionSearch(work, [(name,) for name in work], error, standing).run()
 
 
 def needs(wanted, otherwise=Standing.PROVEN_OVER):
@@ -24,7 +24,7 @@ def needs(wanted, otherwise=Standing.PROVEN_OVER):
 
 
 def test_a_model_within_its_budget_is_not_even_ranked():
-    assert Search(EVEN, [], None, needs([])).run() == ()
+    assert PrecisionSearch(EVEN, [], None, needs([])).run() == ()
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)

@@ -16,7 +16,7 @@ _ELEMENTWISE = (ops.Unary, ops.Binary, ops.Clip)
 
 def large_tensors(graph: Graph) -> set[str]:
     """The tensors that float16 cannot be trusted to hold."""
-    from ldrdeploy.quantize.probe import Probe
+    from ldrdeploy.quantize.analysis.probe import Probe
 
     large = {
         node.name

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy.quantize.rounding import MAX_PAIR
+from ldrdeploy.quantize.rounding.gptq import MAX_PAIR
 from ldrdeploy.targets.openvino.runtime import openvino
 
 _FULL_PRECISION = (

@@ -7,7 +7,7 @@ import numpy as np
 from ldrdeploy.graph import Graph, Node, Quantization, ops, reference
 from ldrdeploy.graph.arithmetic import stored_as
 from ldrdeploy.graph.export import INPUT_NAME
-from ldrdeploy.quantize.plan import channel_sources, only_moves
+from ldrdeploy.quantize.analysis.int8_parts import channel_sources, only_moves
 from ldrdeploy.targets.openvino import ir, levels, operators
 from ldrdeploy.targets.openvino.convolution import integer_conv
 from ldrdeploy.targets.openvino.operators import Value, opset

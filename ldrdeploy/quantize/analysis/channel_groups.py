@@ -1,7 +1,7 @@
-"""Tensors that share their channels, and so can only gain, lose or mix them together.
+"""Finds groups of tensors whose channels can only be added, dropped or mixed together.
 
 Conv -> expanded -> depthwise Conv -> filtered -> Conv        expanded and filtered
-Conv -> first -> ... -> Conv + first -> second -> Conv        first and second: a stream
+Conv -> first -> ... -> Conv + first -> second -> Conv        first and second, a residual stream
 """
 
 import math
@@ -13,20 +13,20 @@ from numpy.typing import NDArray
 
 from ldrdeploy.graph import Graph, Node, ops
 
-Bundle = tuple[str, ...]
+ChannelGroup = tuple[str, ...]
 Selection = Mapping[str, NDArray[np.intp]]
-"""By tensor, the old channel that each new one is a copy of."""
+"""For each tensor, the index of the old channel that each new channel is a copy of."""
 
 
-def find_bundles(graph: Graph) -> list[Bundle]:
-    """The bundles that only dense and depthwise convolutions make and read."""
-    bundle_of: dict[str, Bundle] = {}
+def find_channel_groups(graph: Graph) -> list[ChannelGroup]:
+    """The groups whose tensors are written and read only by dense and depthwise convolutions."""
+    group_of: dict[str, ChannelGroup] = {}
     for node in graph.nodes:
         shared: tuple[str, ...] = ()
         if isinstance(node.op, ops.Conv):
             shared = node.inputs if node.op.depthwise else node.inputs[1:]
-        bundle = (*dict.fromkeys(name for other in shared for name in bundle_of[other]), node.name)
-        bundle_of.update(dict.fromkeys(bundle, bundle))
+        group = (*dict.fromkeys(name for other in shared for name in group_of[other]), node.name)
+        group_of.update(dict.fromkeys(group, group))
 
     def is_plain(node: Node) -> bool:
         return isinstance(node.op, ops.Conv) and (node.op.groups == 1 or node.op.depthwise)
@@ -35,20 +35,21 @@ def find_bundles(graph: Graph) -> list[Bundle]:
         inner = name not in graph.outputs.values()
         return inner and all(map(is_plain, [graph[name], *graph.readers(name)]))
 
-    return [bundle for bundle in dict.fromkeys(bundle_of.values()) if all(map(is_free, bundle))]
+    return [group for group in dict.fromkeys(group_of.values()) if all(map(is_free, group))]
 
 
-def is_stream(graph: Graph, bundle: Bundle) -> bool:
-    """Whether no activation and no depthwise filter tells the bundle's channels apart."""
+def is_stream(graph: Graph, group: ChannelGroup) -> bool:
+    """Whether the group is a residual stream: it has no activation function and no depthwise
+    filter, so its channels may be mixed linearly."""
     return all(
         isinstance(conv := graph[name].op, ops.Conv)
         and (conv.groups, conv.low, conv.high) == (1, -math.inf, math.inf)
-        for name in bundle
+        for name in group
     )
 
 
 def mixing_readers(graph: Graph, name: str) -> list[Node]:
-    """The dense convolutions through which a bundle's tensor leaves the bundle."""
+    """The dense convolutions through which a group's tensor leaves the group."""
     return [
         node
         for node in graph.readers(name)
@@ -57,7 +58,7 @@ def mixing_readers(graph: Graph, name: str) -> list[Node]:
 
 
 def select_channels(graph: Graph, selection: Selection) -> Graph:
-    """Drop and repeat channels of whole bundles. What reads copies takes their mean."""
+    """Drop and duplicate channels of whole groups. A layer that reads copies takes their mean."""
 
     def selected(node: Node) -> Node:
         if not isinstance(conv := node.op, ops.Conv):

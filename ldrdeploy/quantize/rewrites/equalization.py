@@ -17,9 +17,10 @@ from dataclasses import replace
 import numpy as np
 
 from ldrdeploy.graph import Graph, Node, ops
-from ldrdeploy.quantize.plan import Plan, only_moves
-from ldrdeploy.quantize.sharing import Channels, moves_bytes, share_ranges
-from ldrdeploy.quantize.statistics import Floats, Range, Statistics
+from ldrdeploy.quantize.analysis.int8_parts import Int8Parts, only_moves
+from ldrdeploy.quantize.analysis.probe import Floats
+from ldrdeploy.quantize.analysis.ranges import ChannelLinks, moves_bytes, share_ranges
+from ldrdeploy.quantize.analysis.statistics import Range, Statistics
 
 _FLOAT16_LIMIT = float(np.finfo(np.float16).max) / 2
 _PIXEL_RANGE = 256
@@ -27,29 +28,29 @@ _PIXEL_RANGE = 256
 
 
 def equalize(
-    graph: Graph, plan: Plan, statistics: Statistics, fill: float = 1.0
+    graph: Graph, parts: Int8Parts, statistics: Statistics, fill: float = 1.0
 ) -> tuple[Graph, Statistics]:
     """Stretch every channel that convolutions alone make and use over `fill` of its tensor's range.
 
     In the statistics that come back, all the channels of a tensor have that one range.
     """
-    channels, ranges = Channels(graph, plan), statistics.ranges
-    shared = share_ranges(graph, plan, ranges, whole=True)
+    channels, ranges = ChannelLinks(graph, parts), statistics.ranges
+    shared = share_ranges(graph, parts, ranges, whole=True)
     filled = {
         name: np.maximum(
             _filled(ranges[name], shared[name]),
             fill * _largest_value(graph, graph[name], ranges) / _FLOAT16_LIMIT,
         )
-        if _is_free(graph, plan, graph[name])
+        if _is_free(graph, parts, graph[name])
         else np.ones_like(ranges[name].low)
-        for name in plan.tensors
+        for name in parts.tensors
     }
     filled = channels.largest(filled, channels.moved() + channels.added())
     gains = {name: np.maximum(fill / share, 1) for name, share in filled.items()}
     stretched = {n: Range(ranges[n].low * gain, ranges[n].high * gain) for n, gain in gains.items()}
-    moments = {n: statistics.moments[n].scaled(gains[graph[n].inputs[0]]) for n in plan.layers}
+    moments = {n: statistics.moments[n].scaled(gains[graph[n].inputs[0]]) for n in parts.layers}
     graph = graph.replacing(_with_gains(node, gains) for node in graph.nodes)
-    return graph, Statistics(share_ranges(graph, plan, stretched, whole=True), moments)
+    return graph, Statistics(share_ranges(graph, parts, stretched, whole=True), moments)
 
 
 def _filled(own: Range, shared: Range) -> Floats:
@@ -71,20 +72,20 @@ def _largest_value(graph: Graph, node: Node, ranges: Mapping[str, Range]) -> Flo
     return np.maximum(sums, weight.max((1, 2, 3)))
 
 
-def _is_free(graph: Graph, plan: Plan, node: Node) -> bool:
-    """Whether a tensor's maker can apply a gain, and all its readers can undo it or pass it on."""
+def _is_free(graph: Graph, parts: Int8Parts, node: Node) -> bool:
+    """Whether the node can apply a gain, and each of its readers can undo it or pass it on."""
 
     def passes_on(reader: Node) -> bool:
         carried = reader.inputs[isinstance(reader.op, ops.Conv) :]
         if node.name not in carried:
             return True
         linear = only_moves(reader) or isinstance(reader.op, ops.Conv)
-        return linear and {reader.name, *carried} <= set(plan.tensors)
+        return linear and {reader.name, *carried} <= set(parts.tensors)
 
     if isinstance(node.op, ops.Conv):
-        makes = node.op.low in (0, -np.inf) and set(node.inputs[1:]) <= set(plan.tensors)
+        makes = node.op.low in (0, -np.inf) and set(node.inputs[1:]) <= set(parts.tensors)
     else:
-        makes = moves_bytes(node, plan.tensors)
+        makes = moves_bytes(node, parts.tensors)
     return makes and all(map(passes_on, graph.readers(node.name)))
 
 

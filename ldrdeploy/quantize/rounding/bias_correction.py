@@ -1,6 +1,6 @@
-"""Taking out the part of the error that is the same on every frame.
+"""Bias correction: removes the part of the outputs' error that is the same on every frame.
 
-That is done once, in the last convolutions. Each layer's own rounding is already centred.
+Only the last convolutions need it, because each layer's bias already cancels its own mean error.
 """
 
 from collections.abc import Sequence
@@ -8,14 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from ldrdeploy.graph import Graph, ops
-from ldrdeploy.quantize.frames import FrameStore, Image
-from ldrdeploy.quantize.layers import add_to_bias
-from ldrdeploy.quantize.probe import Probe
-from ldrdeploy.quantize.statistics import Floats
+from ldrdeploy.quantize.analysis.probe import Floats, FrameStore, Image, Probe
+from ldrdeploy.quantize.rounding.weights import add_to_bias
 
 _FRAMES = 96
 _DOUBT = 8
-"""From this many frames, half of the error that they show is believed."""
+"""The correction is scaled down when there are few frames. With this many, it is halved."""
 
 
 class BiasCorrection:
@@ -47,7 +45,7 @@ def _last_linear_convolutions(graph: Graph) -> list[str]:
 
 
 def _channel_means(graph: Graph, names: Sequence[str], frames: Sequence[Image]) -> list[Floats]:
-    """For each name, (frames, channels)."""
+    """For each named tensor, the mean of each channel, with shape (frames, channels)."""
     if not names:
         return []
     probe = Probe(graph, names)
@@ -56,9 +54,9 @@ def _channel_means(graph: Graph, names: Sequence[str], frames: Sequence[Image]) 
 
 
 def _steady_part(errors: Floats) -> Floats:
-    """The median, which frames without a document cannot pull.
+    """The median error, which a few frames without a document cannot distort.
 
-    Frames on which the model gives NaN are left out, or they would turn the bias itself into NaN.
+    Frames on which the model gives NaN are left out, or they would turn the bias into NaN.
     """
     errors = errors[np.isfinite(errors).all(1)]
     if not len(errors):

@@ -5,14 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from ldrdeploy.graph import Graph, Node, ops
-from ldrdeploy.quantize.bundles import find_bundles, mixing_readers, select_channels
-from ldrdeploy.quantize.statistics import Floats
+from ldrdeploy.quantize.analysis.channel_groups import (
+    find_channel_groups,
+    mixing_readers,
+    select_channels,
+)
+from ldrdeploy.quantize.analysis.probe import Floats
 
 Interval = tuple[Floats, Floats]
 
 _UNBOUNDED = 1e100
 _FEWEST_CHANNELS = 2
-"""With one, a depthwise convolution could no longer be told from a dense one."""
+"""With only one channel, a depthwise convolution could not be told from a dense one."""
 
 
 def drop_dead_channels(graph: Graph) -> Graph:
@@ -22,12 +26,12 @@ def drop_dead_channels(graph: Graph) -> Graph:
     intervals = _intervals(graph)
     graph = graph.replacing(_without_constants(node, intervals) for node in graph.nodes)
     selection = {}
-    for bundle in find_bundles(graph):
-        live = np.zeros(graph[bundle[0]].shape.channels, bool)
-        for reader in (reader for name in bundle for reader in mixing_readers(graph, name)):
+    for group in find_channel_groups(graph):
+        live = np.zeros(graph[group[0]].shape.channels, bool)
+        for reader in (reader for name in group for reader in mixing_readers(graph, name)):
             live |= reader.conv.weight.any((0, 2, 3))
         live[np.argsort(~live, kind="stable")[:_FEWEST_CHANNELS]] = True
-        selection.update(dict.fromkeys(bundle, np.flatnonzero(live)))
+        selection.update(dict.fromkeys(group, np.flatnonzero(live)))
     return select_channels(graph, selection)
 
 

@@ -1,17 +1,17 @@
-"""The image as a quantized tensor."""
+"""Rounds the input's mean, so that the image's own bytes are its quantized values."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from ldrdeploy.graph import Graph, Node, Quantization, Shape, ops
+from ldrdeploy.graph import Graph, Node, Shape, ops
 
 
-def with_whole_mean(graph: Graph) -> Graph:
-    """Round the input's mean, which is to be its zero point, and make up for that behind it.
+def round_input_mean(graph: Graph) -> Graph:
+    """Round the input's mean, which becomes its zero point, and compensate in its readers.
 
-    A convolution does so in its bias, which leaves its padding at most half a grey level off.
-    Anything else reads the sum of the image and a constant.
+    A convolution compensates in its bias, which leaves its padding at most half a grey level
+    off. Any other reader gets the sum of the image and a constant.
     """
     image = graph.input
     assert isinstance(image.op, ops.Input)
@@ -34,9 +34,3 @@ def with_whole_mean(graph: Graph) -> Graph:
     first = replace(image, op=ops.Input((red, green, blue)))
     nodes = (first, constant, exact, *map(mended, graph.nodes[1:]))
     return replace(graph, nodes=nodes).without_unused()
-
-
-def pixel_form(image: Node) -> Quantization:
-    """The pixels themselves, with no rounding."""
-    assert isinstance(image.op, ops.Input)
-    return Quantization(np.ones(3, np.float32), np.array(image.op.mean, np.uint8))

@@ -1,6 +1,8 @@
-"""One pass of the float model over the calibration frames, in memory that does not grow."""
+"""Measures the float model's tensors in one pass over the frames, in constant memory."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,24 +10,73 @@ from numpy.typing import NDArray
 from ldrdeploy.core.errors import ModelError
 from ldrdeploy.core.progress import track
 from ldrdeploy.graph import Graph, Node
-from ldrdeploy.quantize.frames import FrameStore
-from ldrdeploy.quantize.plan import Plan
-from ldrdeploy.quantize.probe import Probe, Tensor
-from ldrdeploy.quantize.statistics import Floats, Moments
+from ldrdeploy.quantize.analysis.channel_groups import Selection
+from ldrdeploy.quantize.analysis.int8_parts import Int8Parts
+from ldrdeploy.quantize.analysis.probe import Floats, FrameStore, Probe, Tensor
 
 _PEAKS = 17
 _FEWEST_WINDOWS = 6144
 _WINDOWS_PER_WEIGHT = 32
 _WINDOWS_PER_FRAME = 64
-"""Where there are frames enough: windows of one frame resemble each other."""
+"""Windows of one frame are alike, so only this many are taken if there are enough frames."""
 _CLIPPED_WEIGHT = np.float32(1e-3)
-"""Gives an output that is always clipped a mean all the same."""
+"""A clipped output still counts this much, so that one that is always clipped has a mean too."""
 _LARGEST_VALUE = 1e15
 """The squares of larger values would overflow when they are summed in float32."""
 
 
+@dataclass(frozen=True, eq=False)
+class Range:
+    """The lowest and highest value of each channel. The range always includes zero."""
+
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The mean and covariance of a convolution's input windows, laid out like its weights."""
+
+    mean: Floats
+    """(groups, outputs, window): over the pixels at which that output is not clipped."""
+    covariance: Floats
+    """(groups, window, window)."""
+
+    def scaled(self, gain: Floats) -> "Moments":
+        """The moments that result if each input channel is multiplied by its gain."""
+        factor = gain.repeat(self.mean[:, 0].size // len(gain)).reshape(len(self.mean), 1, -1)
+        return Moments(self.mean * factor, self.covariance * factor * factor.mT)
+
+    def selected(self, node: Node, selection: Selection) -> "Moments":
+        """These moments of `node`, for the layer that `select_channels` makes of it."""
+        conv, mean, covariance = node.conv, self.mean, self.covariance
+        rows = selection.get(node.name, slice(None))
+        if conv.depthwise:
+            return Moments(mean[rows], covariance[rows])
+        if (channels := selection.get(node.inputs[0])) is not None:
+            columns = np.arange(mean.shape[2]).reshape(conv.weight.shape[1], -1)[channels].ravel()
+            mean, covariance = mean[..., columns], covariance[:, columns][..., columns]
+        return Moments(mean[:, rows], covariance)
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    ranges: Mapping[str, Range]
+    """By tensor."""
+    moments: Mapping[str, Moments]
+    """By layer."""
+
+    def selected(self, graph: Graph, selection: Selection) -> "Statistics":
+        """These statistics of `graph`, for the graph that `select_channels` makes of it."""
+        ranges = dict(self.ranges)
+        for name, channels in selection.items():
+            ranges[name] = Range(ranges[name].low[channels], ranges[name].high[channels])
+        moments = {name: old.selected(graph[name], selection) for name, old in self.moments.items()}
+        return Statistics(ranges, moments)
+
+
 class Peaks:
-    """How far each channel of a tensor went from zero, in the frames in which it went furthest."""
+    """Each channel's highest and lowest values, from the frames in which they were most extreme."""
 
     def __init__(self, channels: int, frames: int) -> None:
         self.frames = frames
@@ -43,12 +94,12 @@ class Peaks:
 
 
 def measure(
-    graph: Graph, plan: Plan, frames: FrameStore
+    graph: Graph, parts: Int8Parts, frames: FrameStore
 ) -> tuple[dict[str, Peaks], dict[str, Moments]]:
-    """Peaks come from every frame, and moments from random windows of a bounded number."""
-    probe = Probe(graph, plan.tensors + plan.layers)
-    peaks = {name: Peaks(graph[name].shape.channels, len(frames)) for name in plan.tensors}
-    windows = {name: _WindowSums(graph[name], frames) for name in plan.layers}
+    """Measure the peaks on every frame, and the moments on a limited number of random windows."""
+    probe = Probe(graph, parts.tensors + parts.layers)
+    peaks = {name: Peaks(graph[name].shape.channels, len(frames)) for name in parts.tensors}
+    windows = {name: _WindowSums(graph[name], frames) for name in parts.layers}
     for index, rgb in enumerate(track(frames, "Measuring ranges", len(frames))):
         tensors = probe(rgb)
         for name, seen in peaks.items():
@@ -76,7 +127,8 @@ def _check_size(name: str, values: Floats, frame: int) -> None:
 
 
 class _WindowSums:
-    """Sums are taken about the first frame's mean, so that float32 does for their products."""
+    """Accumulates a convolution's `Moments`. The first frame's mean is subtracted from every
+    window, which keeps the sums of products accurate in float32."""
 
     def __init__(self, node: Node, frames: FrameStore) -> None:
         self._conv, self._width = node.conv, node.shape.width

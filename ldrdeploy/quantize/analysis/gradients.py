@@ -6,15 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from ldrdeploy.graph import Graph, Node, Shape, ops, reference, sampling
-from ldrdeploy.quantize.probe import Tensor
+from ldrdeploy.quantize.analysis.probe import Tensor
 
 _PIXELS_PER_LOGIT = 0.25
-"""Scores matter only near a tie, so they count for little beside the corners."""
+"""A logit's error counts as this many pixels: few, since scores matter only near a tie."""
 _NUDGE = 1e-4
 
 
 def random_direction(graph: Graph, random: np.random.Generator) -> dict[str, Tensor]:
-    """Weights on the outputs, such that the weighted sum of errors has their squares as variance.
+    """Random signs for the outputs. The variance of the outputs' errors, summed with these
+    signs, is the sum of their squares, so one backward pass serves for all the outputs.
 
     Corners are counted in pixels of the input.
     """
@@ -137,7 +138,7 @@ def _resampling(resize: ops.Resize, length: int, new_length: int) -> Tensor:
 
 
 def _elementwise(op: ops.Op, inputs: Sequence[Tensor], index: int, gradient: Tensor) -> Tensor:
-    """By a finite difference, summed over the axes along which the input is broadcast."""
+    """The gradient by finite differences, summed over the input's broadcast axes."""
     values = [tensor.astype(np.float64) for tensor in inputs]
     shape = Shape(*gradient.shape)
     before = reference.compute(op, values, shape)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy.quantize.statistics import Floats
+from ldrdeploy.quantize.analysis.probe import Floats
 
 MAX_WEIGHT = 127
 MAX_PAIR = 128
@@ -77,7 +77,7 @@ class Rounder:
         return whole
 
     def _held(self, rounded: Floats, whole: Floats, column: int) -> Floats:
-        """A column within its limits. In `whole`, those not yet rounded are zero."""
+        """Clip a rounded column to its limits. In `whole`, the columns not yet rounded are zero."""
         if (partners := self._limits.partners) is not None:
             other = whole[..., self._places[partners[self._order[column]]]]
             rounded = rounded.clip(-MAX_PAIR - other, MAX_PAIR - other)

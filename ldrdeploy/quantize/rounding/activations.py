@@ -1,21 +1,15 @@
-"""From the ranges that tensors were seen in to their scales and zero points."""
+"""Turns a tensor's calibrated range into its scales and zero points."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from ldrdeploy.core.constraints import Constraints
 from ldrdeploy.graph import Graph, Node, Quantization, ops
-from ldrdeploy.quantize.plan import channel_sources
-from ldrdeploy.quantize.statistics import Floats, Range
-
-
-def bounds(node: Node) -> tuple[float, float]:
-    """What a node's activation holds its values within, widened to take in zero."""
-    if isinstance(node.op, ops.Conv | ops.Clip):
-        return min(node.op.low, 0), node.op.high if node.op.high > 0 else math.inf
-    return -math.inf, math.inf
+from ldrdeploy.quantize.analysis.int8_parts import channel_sources
+from ldrdeploy.quantize.analysis.probe import Floats
+from ldrdeploy.quantize.analysis.ranges import bounds
+from ldrdeploy.quantize.analysis.statistics import Range
 
 
 def covering(node: Node, wanted: Range, constraints: Constraints) -> Quantization:
@@ -40,12 +34,14 @@ def covering(node: Node, wanted: Range, constraints: Constraints) -> Quantizatio
 def inherited(
     graph: Graph, node: Node, inputs: Sequence[Quantization | None], constraints: Constraints
 ) -> Quantization | None:
-    """The quantization with which a node that only moves values can move bytes, if there is one."""
-    forms = [form for form in inputs if form]
-    if len(forms) < len(inputs):
+    """The quantization, if any, that lets a node such as a concatenation copy bytes unchanged."""
+    quantizations = [quantization for quantization in inputs if quantization]
+    if len(quantizations) < len(inputs):
         return None
     channels, sources = channel_sources(graph, node).T
-    entries = np.concatenate([np.column_stack([f.scale, f.zero_point]) for f in forms])[sources]
+    entries = np.concatenate([np.column_stack([f.scale, f.zero_point]) for f in quantizations])[
+        sources
+    ]
     moved = np.empty((node.shape.channels, 2), np.float32)
     moved[channels] = entries
     agreed = moved[:1] if constraints.activations == "per_tensor" else moved[channels]
@@ -60,3 +56,9 @@ def half_precision(scale: Floats) -> Floats:
     scale = scale.clip(float(limits.smallest_normal), float(limits.max))
     half = scale.astype(np.float16)
     return np.where(half < scale, np.nextafter(half, limits.max), half).astype(np.float64)
+
+
+def pixel_quantization(image: Node) -> Quantization:
+    """The quantization of the image, which uses its bytes as they are."""
+    assert isinstance(image.op, ops.Input)
+    return Quantization(np.ones(3, np.float32), np.array(image.op.mean, np.uint8))

@@ -1,0 +1,1 @@
+"""The passes that turn float weights and activations into integers."""
