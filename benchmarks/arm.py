@@ -23,8 +23,7 @@ from ldrdeploy.codegen.program import Program
 from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.devices import qemu
 from ldrdeploy.importer import ModelOptions
-from ldrdeploy.targets import android
-from ldrdeploy.targets import libraries
+from ldrdeploy.targets import android, libraries
 
 _CORES = ("cortex-a55", "neoverse-n1")
 _MODELLED = ("neon", "dotprod")
@@ -69,7 +68,7 @@ def main(models: tuple[str, ...], model_options: ModelOptions, profile: bool) ->
             for isa in AARCH64.instruction_sets
         }
         print(_instructions(counts, _RECORDED.get(work.title, {})))
-        steps = [describe(step) for step in Program(host.graph, AARCH64).steps]
+        steps = [describe(step) for step in Program(host.graph, AARCH64).fused_kernels]
         if profile:
             columns = ([f"{n / 1e3:.0f}" for _, n in count.steps] for count in counts.values())
             header = ("step", "layers", *(f"{isa}, thousands (emulated)" for isa in counts))

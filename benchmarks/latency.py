@@ -109,7 +109,7 @@ def _gate(work: Workload, library: Library) -> list[str]:
 
 def _profile(library: Library, rounds: int) -> str:
     """Steps run in order, so that each finds the caches as a whole inference leaves them."""
-    steps = library.program.steps
+    steps = library.program.fused_kernels
     # The step after the last is refused, which leaves the cost of the call.
     calls = [*map(library.step, range(len(steps) + 1)), library.peak]
     *times, call, peak = in_order(calls, rounds).T

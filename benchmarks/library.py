@@ -15,7 +15,7 @@ from ldrdeploy.codegen.library.linking import link_library
 from ldrdeploy.codegen.library.loader import HOST_MACHINE
 from ldrdeploy.codegen.library.model import compile_model
 from ldrdeploy.codegen.library.runner import LibraryRunner
-from ldrdeploy.codegen.plan.steps import Step
+from ldrdeploy.codegen.plan import FusedKernel
 from ldrdeploy.graph import ops
 
 
@@ -63,13 +63,13 @@ class Library:
         return partial(self.runner.function(name, c_int, *map(type, arguments)), *arguments)
 
 
-def describe(step: Step) -> str:
+def describe(fused: FusedKernel) -> str:
     """Such as "1x1 to 48, depthwise 3x3/2, 1x1 to 8 at 56x56"."""
     words = []
-    for node in step.nodes:
+    for node in fused.nodes:
         if isinstance(op := node.op, ops.Conv):
             window = "{}x{}".format(*op.kernel) + (f"/{op.strides[1]}" if op.strides[1] > 1 else "")
             words.append(f"depthwise {window}" if op.depthwise else f"{window} to {len(op.weight)}")
         else:
             words.append(getattr(op, "kind", type(op).__name__.lower()))
-    return f"{', '.join(words)} at {step.result.shape.width}x{step.result.shape.height}"
+    return f"{', '.join(words)} at {fused.result.shape.width}x{fused.result.shape.height}"

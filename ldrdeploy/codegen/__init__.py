@@ -1,1 +1,1 @@
-"""Kernels: a quantized graph in, TVM TIR for each instruction set out."""
+"""Generates kernels for a graph, and compiles them into libraries. See docs/kernels.md."""

@@ -1,11 +1,11 @@
-"""One step's function for one instruction set, while it is being written. In C it is
+"""The state of one kernel while its code is being written. Its C signature is
 
     void kernel(const uint8_t *tables, uint8_t *workspace, const uint8_t *image,
                 int32_t scratch, int32_t begin, int32_t end);
 
-`scratch` is the offset of the caller's own part of the workspace. Threads divide a step between
-them by `begin` and `end`, which are fractions of `WHOLE`. Tensors' offsets are read from the
-tables, so that steps of one shape share their code.
+`scratch` is the offset of the caller's own part of the workspace. Each thread does the
+work from `begin` to `end`, which are fractions of `WHOLE`. The offsets of tensors are read from
+the tables, so that kernels of the same shape share their code.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
@@ -19,14 +19,29 @@ from ldrdeploy.codegen.abi import ALIGNMENT
 from ldrdeploy.codegen.isa import Architecture, InstructionSet
 from ldrdeploy.codegen.layout import Tensor, round_up
 from ldrdeploy.codegen.plan import Place
-from ldrdeploy.codegen.tables import Tables
 from ldrdeploy.codegen.tir import Builder, Index, Pointer
 from ldrdeploy.graph import Graph
 
 WHOLE = 2**16
 
 
-class Kernel:
+class Tables:
+    """The constants of one fused kernel, packed once for all instruction sets of an ABI."""
+
+    def __init__(self) -> None:
+        self.data = bytearray()
+        self._offsets: dict[Hashable, int] = {}
+
+    def offset(self, key: Hashable, pack: Callable[[], NDArray[Any]]) -> int:
+        """The offset of the table called `key`. The first request calls `pack` to make it."""
+        if key not in self._offsets:
+            self._offsets[key] = len(self.data)
+            table = pack().tobytes()
+            self.data += table.ljust(round_up(len(table), ALIGNMENT), b"\0")
+        return self._offsets[key]
+
+
+class KernelWriter:
     def __init__(
         self,
         graph: Graph,
@@ -55,13 +70,13 @@ class Kernel:
         return self._tables_start + self._tables.offset(key, pack)
 
     def allocate(self, size: int) -> Pointer:
-        """Memory that lasts for this call."""
+        """Reserve scratch memory, which belongs to this thread until the kernel returns."""
         start = self._scratch + self.scratch_bytes
         self.scratch_bytes += round_up(size, ALIGNMENT)
         return start
 
     def share(self, count: int) -> tuple[Index, Index]:
-        """Which of `count` pieces of work this call does."""
+        """The range of the `count` pieces of work that this thread does."""
         begin, end = ((fraction * count + WHOLE // 2) // WHOLE for fraction in self._share)
         return begin, end
 

@@ -7,7 +7,7 @@ A pixel's four channels are the word that a dot-product instruction consumes. Na
 pixels' sums to bytes leaves them in exactly this order, so results are stored without a shuffle.
 Float tensors one pixel wide have cells of one pixel, which makes a vector a plain array.
 
-What matrix products read and write is the exception: it lies as tensor[channel][y][x].
+The tensors of matrix products are the exception: they lie as tensor[channel][y][x].
 """
 
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ def round_up(number: int, multiple: int) -> int:
 
 
 def padded(array: NDArray[Any], axis: int, multiple: int) -> NDArray[Any]:
-    """With zeros added to round up one axis."""
+    """The array, padded with zeros so that the length of `axis` is a multiple of `multiple`."""
     widths = [(0, 0)] * array.ndim
     widths[axis] = (0, -array.shape[axis] % multiple)
     return np.pad(array, widths)
@@ -43,7 +43,7 @@ class Layout:
     shape: Shape
     item_bytes: int
     depth: int
-    """The channels that there is room for at each pixel, with those of tensors that share it."""
+    """The channels stored for each pixel, including padding and concatenated neighbours."""
     row_major: bool = False
 
     @staticmethod
@@ -86,7 +86,7 @@ class Tensor:
     start: Pointer
     layout: Layout
     ring: int = 0
-    """If not 0, only this many rows are held, each new one in the place of the oldest."""
+    """If this is not 0, the tensor is a ring buffer of this many rows."""
 
     def row(self, y: Index) -> Pointer:
         return self.start + (y % self.ring if self.ring else y) * self.layout.row_bytes

@@ -1,47 +1,55 @@
-"""From a graph to the TIR functions, tables and memory plan of one architecture's library."""
+"""Turns a graph into the TIR functions, tables and memory plan of one architecture."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
-from ldrdeploy.codegen.floats.evaluator import write_float_step
+from ldrdeploy.codegen.floats.evaluator import write_float_kernel
 from ldrdeploy.codegen.floats.products import write_product
-from ldrdeploy.codegen.integer.chain import write_integer_step
+from ldrdeploy.codegen.integer.chain import write_integer_kernel
 from ldrdeploy.codegen.isa import Architecture, InstructionSet
-from ldrdeploy.codegen.kernel import Kernel
+from ldrdeploy.codegen.kernel import KernelWriter, Tables
 from ldrdeploy.codegen.plan import (
     Product,
+    fuse_nodes,
     merge_pixel_moves,
     plan_arena,
     plan_products,
-    plan_steps,
     spell_out_softmax,
 )
-from ldrdeploy.codegen.tables import Tables
+from ldrdeploy.core.tasks import checkpoint
 from ldrdeploy.graph import Graph
+
+_log = logging.getLogger(__name__)
 
 
 class Program:
-    """`tables` and `scratch_bytes` are complete once all `functions` have been taken."""
+    """`tables` and `scratch_bytes` are filled in as `functions` generates the kernels."""
 
     def __init__(self, graph: Graph, architecture: Architecture) -> None:
         self.graph = spell_out_softmax(merge_pixel_moves(plan_products(graph.without_unused())))
         self.architecture = architecture
-        steps = plan_steps(self.graph)
-        self.arena = plan_arena(self.graph, steps)
-        self.steps = [step for step in steps if not step.joins]
-        self.tables = [Tables() for _ in self.steps]
+        fused_kernels = fuse_nodes(self.graph)
+        self.arena = plan_arena(self.graph, fused_kernels)
+        self.fused_kernels = [fused for fused in fused_kernels if not fused.joins]
+        self.tables = [Tables() for _ in self.fused_kernels]
         self.scratch_bytes = 0
+        _log.debug("The arena of %s takes %d bytes.", architecture.name, self.arena.bytes)
+        for number, fused in enumerate(self.fused_kernels):
+            offset = self.arena.places[fused.result.name].offset
+            _log.debug("Kernel %d computes %s, at offset %d.", number, fused.name, offset)
 
     def functions(self, isa: InstructionSet) -> Iterator[Any]:
-        """A TIR function for each step."""
-        for step, tables in zip(self.steps, self.tables, strict=True):
-            places = {name: self.arena.places[name] for name in (*step.reads, step.result.name)}
-            kernel = Kernel(self.graph, places, tables, self.architecture, isa)
-            if any(self.graph.is_integer(node) for node in step.nodes):
-                write_integer_step(kernel, step)
-            elif isinstance(step.result.op, Product):
-                write_product(kernel, step.result, step.result.op)
+        """Generate a TIR function for each fused kernel."""
+        for fused, tables in zip(self.fused_kernels, self.tables, strict=True):
+            checkpoint()
+            places = {name: self.arena.places[name] for name in (*fused.reads, fused.result.name)}
+            kernel = KernelWriter(self.graph, places, tables, self.architecture, isa)
+            if any(self.graph.is_integer(node) for node in fused.nodes):
+                write_integer_kernel(kernel, fused)
+            elif isinstance(fused.result.op, Product):
+                write_product(kernel, fused.result, fused.result.op)
             else:
-                write_float_step(kernel, step)
+                write_float_kernel(kernel, fused)
             self.scratch_bytes = max(self.scratch_bytes, kernel.scratch_bytes)
             yield kernel.builder.function()

@@ -1,5 +1,5 @@
 /* Resizes a frame with the filter of frame_kernels.h, as ldrdeploy/data/resize.py defines it.
- * ldrdeploy/kernels/frames/filtering.py describes the kernels. They leave each plane transposed. */
+ * ldrdeploy/codegen/frames/filtering.py describes the kernels. They leave each plane transposed. */
 
 enum {
     LINES_FOLLOW_ROWS = 0,

@@ -21,7 +21,7 @@ INSTRUCTION_SETS = {
     for isa in architecture.instruction_sets
 }
 # The oldest that has each, so that an instruction from a later set would be caught.
-CPUS = {"neon": "cortex-a53", "dotprod": "cortex-a76", "i8mm": "max", "armv7": "cortex-a7"}
+CPUS = {name: isa.qemu_cpu for name, (_, isa) in INSTRUCTION_SETS.items() if isa.qemu_cpu}
 
 
 def build(graph, name, folder):

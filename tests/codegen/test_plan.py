@@ -1,6 +1,6 @@
 import pytest
 
-from ldrdeploy.codegen.plan import plan_arena, plan_steps
+from ldrdeploy.codegen.plan import fuse_nodes, plan_arena
 from ldrdeploy.graph import Graph, ops
 from tests.codegen import cases
 from tests.codegen.sketch import Sketch
@@ -16,7 +16,7 @@ def test_a_mobilenet_stores_only_its_narrow_tensors():
     mean = sketch.add(ops.Reduce("mean", (1, 2)), [features], (64, 1, 1))
     head = sketch.conv(mean, 8, integer=False, quantized=False)
 
-    steps = plan_steps(Graph(tuple(sketch.nodes), {"corners": head.name}))
+    steps = fuse_nodes(Graph(tuple(sketch.nodes), {"corners": head.name}))
 
     assert [step.result for step in steps] == [first, second, mean, head]
     assert [len(step.nodes) for step in steps] == [3, 3, 2, 1]
@@ -25,7 +25,7 @@ def test_a_mobilenet_stores_only_its_narrow_tensors():
 def test_a_concatenation_is_written_in_place():
     sketch = Sketch(0)
     result = cases.joined(sketch)
-    steps = plan_steps(Graph(tuple(sketch.nodes), {"corners": result.name}))
+    steps = fuse_nodes(Graph(tuple(sketch.nodes), {"corners": result.name}))
     assert [type(step.result.op) for step in steps if step.joins] == [ops.Concat]
 
 
@@ -36,8 +36,8 @@ def test_the_arena_reuses_memory_but_never_what_is_still_needed(seed):
         if case is not cases.softmax:
             sketch.check(case.__name__, case(sketch))
     graph = sketch.graph().without_unused()
-    steps = [step for step in plan_steps(graph) if not step.joins]
-    arena = plan_arena(graph, plan_steps(graph))
+    steps = [step for step in fuse_nodes(graph) if not step.joins]
+    arena = plan_arena(graph, fuse_nodes(graph))
     parts = set(graph[graph.outputs["scores"]].inputs)
 
     def extent(name):

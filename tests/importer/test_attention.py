@@ -61,7 +61,7 @@ def test_the_layers_around_attention_are_integers_and_it_is_one_float_step():
     products = [node for node in quantized.nodes if isinstance(node.op, ops.MatMul)]
     assert not any(quantized[name].quantization for node in products for name in node.inputs)
 
-    steps = Program(quantized, ARCHITECTURES["aarch64"]).steps
+    steps = Program(quantized, ARCHITECTURES["aarch64"]).fused_kernels
     (fused,) = (step for step in steps if isinstance(step.result.op, ops.MatMul))
     writers = [step for step in steps if step.result.name in fused.reads]
     assert [isinstance(step.nodes[0].op, ops.Conv) for step in writers] == [True] * 3

@@ -1,4 +1,4 @@
-"""Computes the nodes of a step at given points, in registers, from stored tensors."""
+"""Computes a fused kernel's nodes at given points, in registers, from stored tensors."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,31 +7,39 @@ from itertools import accumulate, product
 
 import numpy as np
 
-from ldrdeploy.codegen.floats import maths, movement, storage, windows
-from ldrdeploy.codegen.floats.points import Point, Points, cells
-from ldrdeploy.codegen.kernel import Kernel
+from ldrdeploy.codegen.floats import maths, movement, windows
+from ldrdeploy.codegen.floats.points import (
+    Point,
+    Points,
+    cells,
+    dequantize,
+    load,
+    per_channel,
+    quantize,
+)
+from ldrdeploy.codegen.kernel import KernelWriter
 from ldrdeploy.codegen.layout import CELL, Layout, Tensor, round_up
-from ldrdeploy.codegen.plan import Step, kinds
+from ldrdeploy.codegen.plan import FusedKernel, kinds
 from ldrdeploy.codegen.tir import Index, Value, gather, shuffle
 from ldrdeploy.graph import Node, ops
 
 
 @dataclass(frozen=True)
 class Evaluator:
-    kernel: Kernel
-    step: Step
+    kernel: KernelWriter
+    fused: FusedKernel
     given: Mapping[str, Value] = field(default_factory=dict)
     """Nodes that the caller has already computed, at the points that it will ask for."""
 
     def write(self, corner: Point, channels: int) -> None:
-        """Compute and store the cells of the step's result that start at `corner`."""
-        kernel, node = self.kernel, self.step.result
+        """Compute and store the cells of the kernel's result that start at `corner`."""
+        kernel, node = self.kernel, self.fused.result
         tensor = kernel.tensors[node.name]
         points = cells(node.shape, corner, channels, tensor.layout.cell_pixels)
         if self._moves_bytes:
             stored = self._compute(node, points)
         else:
-            stored = storage.quantize(kernel, node, self.read(node.name, points), points)
+            stored = quantize(kernel, node, self.read(node.name, points), points)
         if tensor.layout.row_major:
             _store_by_channel(tensor, corner, stored)
         else:
@@ -41,22 +49,20 @@ class Evaluator:
         if name in self.given:
             return self.given[name]
         node = self.kernel.graph[name]
-        if node in self.step.nodes:
+        if node in self.fused.nodes:
             return self._compute(node, points)
         lanes = {point: lane for lane, point in enumerate(dict.fromkeys(points))}
         return shuffle([self._fetch(node, list(lanes))], [lanes[point] for point in points])
 
     @cached_property
     def _moves_bytes(self) -> bool:
-        return kinds.moves_bytes(self.kernel.graph, self.step.result)
+        return kinds.moves_bytes(self.kernel.graph, self.fused.result)
 
     def _fetch(self, node: Node, points: Points) -> Value:
         if isinstance(node.op, ops.Constant):
             return self._compute(node, points)
-        stored = storage.load(self.kernel, node.name, points)
-        return (
-            stored if self._moves_bytes else storage.dequantize(self.kernel, node, stored, points)
-        )
+        stored = load(self.kernel, node.name, points)
+        return stored if self._moves_bytes else dequantize(self.kernel, node, stored, points)
 
     def _compute(self, node: Node, points: Points) -> Value:
         kernel, op = self.kernel, node.op
@@ -90,7 +96,7 @@ class Evaluator:
         addresses = [image + (y * width + x) * 3 + channel for channel, y, x in points]
         pixels = gather(addresses, "uint8", exact=True).cast("int32").cast("float32")
         mean = np.array(op.mean, np.float32)
-        return pixels - storage.per_channel(self.kernel, node, mean, points)
+        return pixels - per_channel(self.kernel, node, mean, points)
 
     def _constant(self, node: Node, op: ops.Constant, points: Points) -> Value:
         channels, _, width = node.shape
@@ -110,15 +116,15 @@ def _store_by_channel(tensor: Tensor, corner: Point, stored: Value) -> None:
         tensor.at(corner.y, corner.x, corner.channel + channel).store(run)
 
 
-def write_float_step(kernel: Kernel, step: Step) -> None:
-    """A step with no integer convolution: rows, then cells across, then channels."""
-    builder, node, evaluator = kernel.builder, step.result, Evaluator(kernel, step)
+def write_float_kernel(kernel: KernelWriter, fused: FusedKernel) -> None:
+    """Write a kernel that has no integer convolution. It loops over rows, cells and channels."""
+    builder, node, evaluator = kernel.builder, fused.result, Evaluator(kernel, fused)
     channels, height, width = node.shape
     pixels = Layout.of(node).cell_pixels
     depth = max(kernel.isa.lanes, 2 * CELL) * (1 if pixels > 1 else 2)
-    # Two cells at a time keep the positions in a tensor half as wide known in advance.
-    doubles = any(isinstance(member.op, ops.Resize | ops.DepthToSpace) for member in step.nodes)
-    padded = any(any(getattr(member.op, "pads", ())) for member in step.nodes)
+    # When upsampling by 2, writing two cells at a time keeps the input offsets constant.
+    doubles = any(isinstance(member.op, ops.Resize | ops.DepthToSpace) for member in fused.nodes)
+    padded = any(any(getattr(member.op, "pads", ())) for member in fused.nodes)
     for y in kernel.shared_loop(height):
         for x, count in builder.spans(width, pixels * (1 + doubles), (padded, width - padded)):
             for channel, deep in builder.spans(channels, depth):
@@ -127,7 +133,7 @@ def write_float_step(kernel: Kernel, step: Step) -> None:
 
 
 def _powers_of_two(channels: int) -> list[tuple[int, int]]:
-    """(first, size) of pieces that cover the channels. LLVM handles other sizes lane by lane."""
+    """Cover the channels with (first, size) pieces. LLVM only vectorises powers of two well."""
     total = round_up(channels, CELL)
     sizes = [1 << bit for bit in reversed(range(total.bit_length())) if total >> bit & 1]
     return list(zip(accumulate([0, *sizes]), sizes, strict=False))

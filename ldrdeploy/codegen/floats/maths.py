@@ -25,7 +25,7 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 
 def _exp(x: Value) -> Value:
-    """2**n * exp(rest), within the range where the result is a normal float."""
+    """Compute 2**n * exp(rest). The input is clipped so that the result is a normal float."""
     x = x.clip(-87.0, 88.0)
     rounded = x * (1 / math.log(2)) + ROUNDER
     n = rounded - ROUNDER

@@ -6,13 +6,13 @@ from functools import cache
 import numpy as np
 
 from ldrdeploy.codegen.floats.points import Point, Points, Read, masked, where_within
-from ldrdeploy.codegen.kernel import Kernel
-from ldrdeploy.codegen.plan.rearranging import MovePixels
+from ldrdeploy.codegen.kernel import KernelWriter
+from ldrdeploy.codegen.plan.rewrites import MovePixels
 from ldrdeploy.codegen.tir import Index, Value, gather
 from ldrdeploy.graph import Node, Shape, ops, sampling
 
 
-def moved(kernel: Kernel, node: Node, points: Points, read: Read) -> Value:
+def moved(kernel: KernelWriter, node: Node, points: Points, read: Read) -> Value:
     match node.op:
         case ops.Concat(axis):
             return _concatenated(kernel, node, axis, points, read)
@@ -33,8 +33,8 @@ def moved(kernel: Kernel, node: Node, points: Points, read: Read) -> Value:
 def _origin(node: Node, source: Shape, point: Point) -> Point:
     channel, y, x = point
     match node.op:
-        case ops.Slice(starts, steps):
-            return Point(*(i * by + at for i, by, at in zip(point, steps, starts, strict=True)))
+        case ops.Slice(starts, strides):
+            return Point(*(i * by + at for i, by, at in zip(point, strides, starts, strict=True)))
         case ops.Transpose(order):
             return Point(*(point[order.index(axis)] for axis in (0, 1, 2)))
         case ops.DepthToSpace(block):
@@ -54,7 +54,7 @@ def _origin(node: Node, source: Shape, point: Point) -> Point:
     raise ValueError(f"{node.op} does more than move values")
 
 
-def _looked_up(kernel: Kernel, node: Node, op: MovePixels, point: Point) -> Point:
+def _looked_up(kernel: KernelWriter, node: Node, op: MovePixels, point: Point) -> Point:
     entry = kernel.table(node, lambda: op.origins) + (point.y * node.shape.width + point.x) * 8
     return Point(point.channel, Index.of(entry.load("int32")), Index.of((entry + 4).load("int32")))
 
@@ -64,7 +64,7 @@ def _mirror(index: Index, size: int) -> Index:
     return index.minimum(index * -1 + 2 * (size - 1))
 
 
-def _concatenated(kernel: Kernel, node: Node, axis: int, points: Points, read: Read) -> Value:
+def _concatenated(kernel: KernelWriter, node: Node, axis: int, points: Points, read: Read) -> Value:
     values, start = None, 0
     for name in node.inputs:
         size = kernel.graph[name].shape[axis]
@@ -79,7 +79,7 @@ def _concatenated(kernel: Kernel, node: Node, axis: int, points: Points, read: R
 
 
 def _resized(
-    kernel: Kernel, node: Node, resize: ops.Resize, axis: int, points: Points, read: Read
+    kernel: KernelWriter, node: Node, resize: ops.Resize, axis: int, points: Points, read: Read
 ) -> Value:
     """Resample `axis` of the tensor whose later axes are already resampled."""
     if axis > 2:

@@ -3,7 +3,7 @@
 A vector holds a block of the result's columns, which in attention are the queries:
 
                       right, packed            The sums of a few rows stay in registers.
-                      [depth][lanes]           Each turn loads one vector of `right`, and
+                      [depth][lanes]           Each iteration loads one vector of `right`, and
     left              +-----------+            multiplies it by one number from each row
     +-----------+     +-----------+            of `left`.
     | a few rows|  -> | a few rows|
@@ -21,7 +21,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ldrdeploy.codegen.floats import maths
-from ldrdeploy.codegen.kernel import Kernel
+from ldrdeploy.codegen.kernel import KernelWriter
 from ldrdeploy.codegen.plan.products import Matrices, Product
 from ldrdeploy.codegen.tir import Index, Pointer, Register, Value, gather
 from ldrdeploy.graph import Node, ops
@@ -31,10 +31,10 @@ _MOST_LANES = 16
 _LOWEST_EXPONENT = -60.0
 """Smaller weights change no sum, and their products could be subnormal, which is slow."""
 _MATRICES_TO_SHARE = 16
-"""With this many, threads take whole matrices. With fewer, they take blocks of columns."""
+"""With at least this many matrices, threads divide the matrices; otherwise, the columns."""
 
 
-def write_product(kernel: Kernel, node: Node, product: Product) -> None:
+def write_product(kernel: KernelWriter, node: Node, product: Product) -> None:
     lanes = min(2 * kernel.isa.lanes, _MOST_LANES, 1 << product.result.columns.bit_length() - 1)
     names, stacks = (*node.inputs, node.name), (*product.operands, product.result)
     for number, column in _blocks(kernel, product.result, lanes):
@@ -63,7 +63,7 @@ class _Matrix:
     lanes: int
 
     def at(self, row: Index, column: Index) -> Pointer:
-        position = row * self.stack.row_step + column * self.stack.column_step
+        position = row * self.stack.row_stride + column * self.stack.column_stride
         return self.start + position * _FLOAT_BYTES
 
     def load(self, row: Index) -> Value:
@@ -71,21 +71,21 @@ class _Matrix:
         return gather(addresses, "float32", exact=True)
 
     def store(self, row: Index, vector: Value) -> None:
-        run = self.lanes if self.stack.column_step == 1 else 1
+        run = self.lanes if self.stack.column_stride == 1 else 1
         for lane in range(0, self.lanes, run):
             self.at(row, self.column + lane).store(vector.part(lane, run))
 
 
 @dataclass(frozen=True)
 class _Panel:
-    """Vectors one after another, in the thread's own memory."""
+    """A packed operand: consecutive vectors in the thread's scratch memory."""
 
     start: Pointer
     rows: int
     lanes: int
 
     @staticmethod
-    def allocate(kernel: Kernel, rows: int, lanes: int) -> "_Panel":
+    def allocate(kernel: KernelWriter, rows: int, lanes: int) -> "_Panel":
         return _Panel(kernel.allocate(rows * lanes * _FLOAT_BYTES), rows, lanes)
 
     def load(self, row: Index) -> Value:
@@ -95,7 +95,7 @@ class _Panel:
         (self.start + row * self.lanes * _FLOAT_BYTES).store(vector)
 
 
-def _blocks(kernel: Kernel, result: Matrices, lanes: int) -> Iterator[tuple[Index, Index]]:
+def _blocks(kernel: KernelWriter, result: Matrices, lanes: int) -> Iterator[tuple[Index, Index]]:
     """Loop over this call's share of the blocks, as (matrix, first column).
 
     The last block overlaps the one before it, so that every block is whole.
@@ -110,7 +110,7 @@ def _blocks(kernel: Kernel, result: Matrices, lanes: int) -> Iterator[tuple[Inde
             yield piece // blocks, (piece % blocks * lanes).minimum(last)
 
 
-def _start(kernel: Kernel, name: str, stack: Matrices, number: Index) -> Pointer:
+def _start(kernel: KernelWriter, name: str, stack: Matrices, number: Index) -> Pointer:
     """The first entry of one matrix."""
     starts = kernel.table(stack, lambda: stack.starts)
     offset = Index.of((starts + number * stack.starts.itemsize).load("int32")) * _FLOAT_BYTES
@@ -119,7 +119,7 @@ def _start(kernel: Kernel, name: str, stack: Matrices, number: Index) -> Pointer
     return kernel.tensors[name].start + offset
 
 
-def _multiply(kernel: Kernel, left: _Matrix, right: _Panel) -> Iterator[tuple[Index, Value]]:
+def _multiply(kernel: KernelWriter, left: _Matrix, right: _Panel) -> Iterator[tuple[Index, Value]]:
     """Loop over the rows of `left @ right`, with the vector of each."""
     builder, isa = kernel.builder, kernel.isa
     # Sums take at most half of the registers.
@@ -127,19 +127,19 @@ def _multiply(kernel: Kernel, left: _Matrix, right: _Panel) -> Iterator[tuple[In
     zero = builder.constant(0.0, "float32", right.lanes)
     for first, count in builder.spans(left.stack.rows, most):
 
-        def turn(step: Index, sums: list[Value], first: Index = first) -> list[Value]:
-            vector = right.load(step)
+        def iterate(depth: Index, sums: list[Value], first: Index = first) -> list[Value]:
+            vector = right.load(depth)
             return [
-                total + vector * left.at(first + row, step).load("float32")
+                total + vector * left.at(first + row, depth).load("float32")
                 for row, total in enumerate(sums)
             ]
 
-        for row, total in enumerate(builder.fold(right.rows, [zero] * count, turn)):
+        for row, total in enumerate(builder.fold(right.rows, [zero] * count, iterate)):
             yield first + row, total
 
 
 def _attention_weights(
-    kernel: Kernel, keys: _Matrix, queries: _Panel, biases: list[_Matrix]
+    kernel: KernelWriter, keys: _Matrix, queries: _Panel, biases: list[_Matrix]
 ) -> tuple[_Panel, Value]:
     """exp(score - largest score) for each key, and the factor that makes their sum 1."""
     builder = kernel.builder

@@ -6,9 +6,8 @@ from functools import cache, reduce
 
 import numpy as np
 
-from ldrdeploy.codegen.floats.points import Point, Points, Read, masked
-from ldrdeploy.codegen.floats.storage import per_channel
-from ldrdeploy.codegen.kernel import Kernel
+from ldrdeploy.codegen.floats.points import Point, Points, Read, masked, per_channel
+from ldrdeploy.codegen.kernel import KernelWriter
 from ldrdeploy.codegen.layout import CELL, round_up
 from ldrdeploy.codegen.tir import Builder, Index, Value, gather, shuffle
 from ldrdeploy.graph import Node, ops
@@ -17,7 +16,9 @@ Combine = Callable[[Value, Value], Value]
 _LONGEST_UNROLLED = 3
 
 
-def convolved(kernel: Kernel, node: Node, conv: ops.Conv, points: Points, read: Read) -> Value:
+def convolved(
+    kernel: KernelWriter, node: Node, conv: ops.Conv, points: Points, read: Read
+) -> Value:
     builder, source = kernel.builder, kernel.graph[node.inputs[0]]
     outputs, depth, _, columns = conv.weight.shape
     pitch = round_up(outputs, CELL)
@@ -53,7 +54,7 @@ def convolved(kernel: Kernel, node: Node, conv: ops.Conv, points: Points, read: 
     return sum((read(name, points) for name in node.inputs[1:]), total).clip(conv.low, conv.high)
 
 
-def pooled(kernel: Kernel, node: Node, pool: ops.Pool, points: Points, read: Read) -> Value:
+def pooled(kernel: KernelWriter, node: Node, pool: ops.Pool, points: Points, read: Read) -> Value:
     builder, source = kernel.builder, kernel.graph[node.inputs[0]]
 
     def tap(row: Index, column: Index) -> Value:
@@ -75,7 +76,7 @@ def pooled(kernel: Kernel, node: Node, pool: ops.Pool, points: Points, read: Rea
     return total / counts
 
 
-def reduced(kernel: Kernel, node: Node, op: ops.Reduce, points: Points, read: Read) -> Value:
+def reduced(kernel: KernelWriter, node: Node, op: ops.Reduce, points: Points, read: Read) -> Value:
     builder, source = kernel.builder, kernel.graph[node.inputs[0]]
     combine: Combine
     combine, neutral = {"max": (Value.maximum, -math.inf), "min": (Value.minimum, math.inf)}.get(
@@ -86,16 +87,16 @@ def reduced(kernel: Kernel, node: Node, op: ops.Reduce, points: Points, read: Re
         if not axes:
             return read(source.name, points)
         axis, size = axes[0], source.shape[axes[0]]
-        # Columns and channels come four to a cell, so four partial results run side by side.
+        # A cell has four columns and four channels, so four partial results share a vector.
         ways = CELL if axis != 1 and size >= CELL else 1
         order = sorted(np.ndindex(len(points), ways), key=lambda at: (at[0] // CELL, at[1]))
 
-        def turn(total: Value, number: Index) -> Value:
+        def iterate(total: Value, number: Index) -> Value:
             spread = [points[lane].moved(axis, number * ways + way) for lane, way in order]
             return combine(total, along(axes[1:], spread))
 
         total = builder.constant(neutral, "float32", len(order))
-        total = _repeat(builder, size // ways, total, turn, unroll=False)
+        total = _repeat(builder, size // ways, total, iterate, unroll=False)
         parts = [
             shuffle([total], [order.index((lane, way)) for lane in range(len(points))])
             for way in range(ways)
@@ -135,8 +136,12 @@ def _over_window(
 
 
 def _repeat(
-    builder: Builder, count: int, total: Value, turn: Callable[[Value, Index], Value], unroll: bool
+    builder: Builder,
+    count: int,
+    total: Value,
+    iterate: Callable[[Value, Index], Value],
+    unroll: bool,
 ) -> Value:
     if unroll and count <= _LONGEST_UNROLLED:
-        return reduce(turn, map(Index, range(count)), total)
-    return builder.fold(count, [total], lambda number, state: [turn(state[0], number)])[0]
+        return reduce(iterate, map(Index, range(count)), total)
+    return builder.fold(count, [total], lambda number, state: [iterate(state[0], number)])[0]

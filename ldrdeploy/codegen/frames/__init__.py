@@ -11,13 +11,10 @@ frame and calls these.
 from typing import Any
 
 from ldrdeploy.codegen.frames import filtering
-from ldrdeploy.codegen.frames.colour import convert, interleave
-from ldrdeploy.codegen.frames.picking import PICKERS, Picker
+from ldrdeploy.codegen.frames.lines import convert, interleave, turn
 from ldrdeploy.codegen.frames.sampling import sample
-from ldrdeploy.codegen.frames.turning import turn
+from ldrdeploy.codegen.isa.contract import Picker
 from ldrdeploy.codegen.tir import Builder
-
-__all__ = ["PICKERS", "Picker", "frame_functions"]
 
 
 def frame_functions(picker: Picker, index_type: str, filters: bool) -> dict[str, Any]:

@@ -12,9 +12,9 @@ targets/native/frame_kernels.h.jinja has the C signatures.
 
 from typing import Any
 
-from ldrdeploy.codegen.frames.picking import Picker
-from ldrdeploy.codegen.frames.turning import transposed
+from ldrdeploy.codegen.frames.lines import transposed
 from ldrdeploy.codegen.isa import InstructionSet
+from ldrdeploy.codegen.isa.contract import Picker
 from ldrdeploy.codegen.tir import Builder, Index, Register
 from ldrdeploy.data.resize import FILTER_BITS
 

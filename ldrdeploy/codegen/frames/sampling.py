@@ -15,12 +15,15 @@ It stores a whole half vector, of which the next chunk overwrites all but `advan
 from typing import Any
 
 from ldrdeploy.codegen.abi import CACHE_LINE
-from ldrdeploy.codegen.frames.picking import Picker
+from ldrdeploy.codegen.isa.contract import Picker
 from ldrdeploy.codegen.tir import Builder, Index, Value
 
 
 def sample(builder: Builder, picker: Picker, rows_first: bool) -> Any:
-    """Weights are in 32768ths. A frame on its side blends columns first: they are upright rows."""
+    """Weights are in 32768ths.
+
+    A sideways frame blends columns first, as they are its upright rows.
+    """
     rows = builder.pointer_parameter("above"), builder.pointer_parameter("below")
     line = builder.pointer_parameter("line", writable=True)
     chunks, starts = builder.pointer_parameter("chunks"), builder.pointer_parameter("starts")
@@ -43,7 +46,7 @@ def sample(builder: Builder, picker: Picker, rows_first: bool) -> Any:
         (line + Index.of(number.value(builder) * advance.value(builder))).store(
             result.cast("uint8")
         )
-        # Processors foresee the rest of a row, but not the jump to the next one that is needed.
+        # The hardware prefetches along a row, but cannot predict the jump to the next one.
         for row in next_rows:
             for offset in range(0, picker.window_bytes, CACHE_LINE):
                 (row + start + offset).prefetch(level=1)

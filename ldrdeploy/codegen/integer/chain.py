@@ -1,4 +1,4 @@
-"""Runs a step's convolutions over a band of rows at a time, with rings of rows between them.
+"""Runs a fused kernel's convolutions on a band of rows at a time, linked by ring buffers.
 
 input rows      expanded ring     depthwise ring    output rows
 ..........  ->  ==========    ->  ==========    ->  ..........
@@ -11,73 +11,76 @@ from collections.abc import Sequence
 
 from ldrdeploy.codegen.integer import depthwise, sinks
 from ldrdeploy.codegen.integer.dense import Dense
-from ldrdeploy.codegen.integer.image import Image
-from ldrdeploy.codegen.integer.sources import Cells, Source
-from ldrdeploy.codegen.integer.split import SplitCells
+from ldrdeploy.codegen.integer.image import ImageInput
+from ldrdeploy.codegen.integer.inputs import CellInput, ConvInput, SplitInput
 from ldrdeploy.codegen.integer.weights import Weights
-from ldrdeploy.codegen.kernel import Kernel
+from ldrdeploy.codegen.kernel import KernelWriter
 from ldrdeploy.codegen.layout import Layout, Tensor, round_up
-from ldrdeploy.codegen.plan import Step, kinds
+from ldrdeploy.codegen.plan import FusedKernel, kinds
 from ldrdeploy.codegen.tir import Index, Register
 from ldrdeploy.graph import Node, ops
 
-Stage = Dense | depthwise.Depthwise
+Convolution = Dense | depthwise.Depthwise
 
 _LARGEST_RINGS = 96 * 1024
 _BAND_CYCLES = 100
 _BYTES_A_CYCLE = 32
-"""From the second-level cache."""
+"""The estimated bandwidth of the second-level cache."""
 
 
-def write_integer_step(kernel: Kernel, step: Step) -> None:
+def write_integer_kernel(kernel: KernelWriter, fused: FusedKernel) -> None:
     graph, builder = kernel.graph, kernel.builder
-    nodes = [node for node in step.nodes if graph.is_integer(node)]
+    nodes = [node for node in fused.nodes if graph.is_integer(node)]
     band = _choose_band(kernel, nodes)
-    stages = _stages(kernel, step, nodes, _rows_held(nodes, band))
-    last = stages[-1]
+    convolutions = _convolutions(kernel, fused, nodes, _rows_held(nodes, band))
+    last = convolutions[-1]
     if isinstance(last, Dense) and isinstance(last.sink, sinks.Mean):
         return last.average(last.sink)
 
     height, unit = nodes[-1].shape.height, last.rows_at_once
     begin, end = (rows * unit for rows in kernel.share(round_up(height, unit) // unit))
     end = end.minimum(height)
-    if band >= height and len(stages) == 1:
+    if band >= height and len(convolutions) == 1:
         return last.rows(begin.minimum(end), end)
 
     done = [Register(row.value(builder)) for row in _rows_read(nodes, begin, stop=False)]
     for y in builder.loop(begin.minimum(end), end, band):
         stops = _rows_read(nodes, (y + band).minimum(end), stop=True)
-        for stage, register, stop in zip(stages, done, stops, strict=True):
-            stage.rows(Index.of(register.get()), stop)
+        for convolution, register, stop in zip(convolutions, done, stops, strict=True):
+            convolution.rows(Index.of(register.get()), stop)
             register.set(stop.value(builder))
 
 
-def _stages(kernel: Kernel, step: Step, nodes: Sequence[Node], held: Sequence[int]) -> list[Stage]:
-    stages: list[Stage] = []
+def _convolutions(
+    kernel: KernelWriter, fused: FusedKernel, nodes: Sequence[Node], held: Sequence[int]
+) -> list[Convolution]:
+    convolutions: list[Convolution] = []
     for node, rows in zip(nodes, held, strict=True):
         if node is not nodes[-1]:
-            layout, height = Layout.of(node), node.shape.height + 1  # A pair of rows may end late.
+            layout, height = Layout.of(node), node.shape.height + 1  # Rows come in pairs.
             start = kernel.allocate(min(rows, height) * layout.row_bytes)
             kernel.tensors[node.name] = Tensor(start, layout, rows if rows < height else 0)
         weights = Weights(kernel, node)
-        real = sinks.Mean if kinds.is_global_mean(step.result) else sinks.Floats
-        sink = (sinks.Bytes if node.quantization else real)(weights, step)
+        real = sinks.Mean if kinds.is_global_mean(fused.result) else sinks.FloatSink
+        sink = (sinks.ByteSink if node.quantization else real)(weights, fused)
         if kinds.is_depthwise(kernel.graph, node):
-            stages.append(depthwise.Depthwise(weights, Cells(kernel, node, weights.conv), sink))
+            convolutions.append(
+                depthwise.Depthwise(weights, CellInput(kernel, node, weights.conv), sink)
+            )
         else:
-            stages.append(Dense(weights, _source(kernel, node), sink))
-    return stages
+            convolutions.append(Dense(weights, _source(kernel, node), sink))
+    return convolutions
 
 
-def _source(kernel: Kernel, node: Node) -> Source:
+def _source(kernel: KernelWriter, node: Node) -> ConvInput:
     if kinds.reads_image(kernel.graph, node):
-        return Image(kernel, node, node.conv)
+        return ImageInput(kernel, node, node.conv)
     splits = kernel.isa.splits_bytes and kinds.is_pointwise(node)
-    return (SplitCells if splits else Cells)(kernel, node, node.conv)
+    return (SplitInput if splits else CellInput)(kernel, node, node.conv)
 
 
 def _rows_read(nodes: Sequence[Node], row: Index, stop: bool) -> list[Index]:
-    """For each node, where the rows start (or `stop`) that the last one's rows depend on."""
+    """For each node, the first row that the output `row` needs, or with `stop` the end."""
     rows = [row]
     for node, reader in zip(nodes[-2::-1], nodes[:0:-1], strict=True):
         conv = reader.conv
@@ -98,8 +101,8 @@ def _overlap(conv: ops.Conv) -> int:
     return (conv.kernel[0] - 1) * conv.dilations[0] + 1 - conv.strides[0]
 
 
-def _choose_band(kernel: Kernel, nodes: Sequence[Node]) -> int:
-    """Low bands keep their rows in the first-level cache; high ones reread the weights less."""
+def _choose_band(kernel: KernelWriter, nodes: Sequence[Node]) -> int:
+    """Choose the band's height. Short bands fit the L1 cache; tall ones reload the weights less."""
     cache, height = kernel.isa.costs.cache_bytes, nodes[-1].shape.height
     weights = sum(node.op.weight.size for node in nodes if isinstance(node.op, ops.Conv))
     touched = [kernel.graph[nodes[0].inputs[0]], *nodes]

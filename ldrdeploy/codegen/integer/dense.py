@@ -1,40 +1,117 @@
-"""Convolutions that mix channels, as tiles of a matrix product read straight from the input."""
+"""Convolutions that mix channels: a tiled matrix product, and the cost model for its tiles."""
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from typing import NamedTuple
 
 from ldrdeploy.codegen.abi import CACHE_LINE
 from ldrdeploy.codegen.floats.points import Point
+from ldrdeploy.codegen.integer.inputs import ConvInput, SplitInput
 from ldrdeploy.codegen.integer.sinks import Mean, Sink
-from ldrdeploy.codegen.integer.sources import Source
-from ldrdeploy.codegen.integer.split import SplitCells
-from ldrdeploy.codegen.integer.tiles import PairTile, Term, Tile
-from ldrdeploy.codegen.integer.tiling import MOST_UNROLLED_TERMS, Problem, choose_tiles
 from ldrdeploy.codegen.integer.weights import Weights
+from ldrdeploy.codegen.isa import InstructionSet
 from ldrdeploy.codegen.layout import CELL, round_up
+from ldrdeploy.codegen.tiles import Term, Tile
 from ldrdeploy.codegen.tir import Index, Value
 
+MOST_UNROLLED_TERMS = 9
+_MOST_VECTORS = 6
+_MOST_PIXELS = 32
+_LOOP_DOTS = 4
+"""The overhead of one loop iteration, measured in dot products."""
+
+
+_log = logging.getLogger(__name__)
+
+
+class DenseShape(NamedTuple):
+    channels: int
+    width: int
+    terms: int
+    split: bool = False
+
+
+class TileGroup(NamedTuple):
+    """A number of equal tiles that lie side by side across the channels, from channel `first`."""
+
+    first: int
+    tiles: int
+    tile: Tile
+
+
+@cache
+def choose_tiles(isa: InstructionSet, problem: DenseShape, panel: int = 0) -> list[TileGroup]:
+    """Cover the channels with tiles of the best size, and one or two smaller ones for the rest.
+
+    The weights are packed in panels of `panel` channels. With 0, the panels will match the tiles.
+    """
+
+    def cycles(tile: Tile) -> float:
+        straddles = panel % tile.channels and tile.channels % panel
+        return _row_cycles(tile, problem) * (1.05 if straddles else 1)
+
+    def candidates() -> Iterator[list[TileGroup]]:
+        for size in range(isa.lanes, (_MOST_VECTORS + 1) * isa.lanes, isa.lanes):
+            count = problem.channels // size
+            rest = round_up(problem.channels % size, min(isa.lanes, 2 * CELL))
+            for half in sorted({0, rest % isa.lanes}):
+                parts = [(0, count, size), (count * size, 1, rest - half)]
+                parts += [(count * size + rest - half, 1, half)]
+                options = [(at, n, _fitting(isa, c, problem)) for at, n, c in parts if n and c]
+                if all(tiles for _, _, tiles in options):
+                    yield [TileGroup(at, n, min(tiles, key=cycles)) for at, n, tiles in options]
+
+    return min(
+        candidates(), key=lambda groups: sum(group.tiles * cycles(group.tile) for group in groups)
+    )
+
+
+def _fitting(isa: InstructionSet, channels: int, problem: DenseShape) -> list[Tile]:
+    kinds = isa.tiles(channels, problem.split)
+    sizes = sorted({min(problem.width, pixels) for pixels in range(CELL, _MOST_PIXELS + 1, CELL)})
+    tiles = (kind(isa, pixels, channels) for kind in kinds for pixels in sizes)
+    return [tile for tile in tiles if tile.registers <= isa.registers]
+
+
+def _row_cycles(tile: Tile, problem: DenseShape) -> float:
+    isa, terms = tile.isa, problem.terms
+    whole, rest = divmod(problem.width, tile.pixels)
+    loop = _LOOP_DOTS * isa.costs.dot
+    if terms > MOST_UNROLLED_TERMS:
+        overhead = loop * (1 + terms / 8)
+        last = replace(tile, pixels=rest).cycles(terms, False) + overhead if rest else 0
+        return whole * (tile.cycles(terms, False) + overhead) + last + 2 * overhead
+    # Unrolled tiles overlap, so a narrow last one has no latency to wait for.
+    weights_stay = tile.registers + (terms + 1) * len(tile.vectors) <= isa.registers
+    bulk = 1 + tile.pixels / 1000  # Break ties for smaller tiles, which spill less.
+    return problem.width / tile.pixels * tile.cycles(terms, weights_stay) * bulk + 2 * loop
+
+
 _STREAMED_BYTES = 40 * 1024
-"""Larger layers belong to models that outgrow the second-level cache."""
+"""Larger weights are prefetched, since models with such layers outgrow the L2 cache."""
 
 
 class Dense:
     rows_at_once = 1
 
-    def __init__(self, weights: Weights, source: Source, sink: Sink) -> None:
+    def __init__(self, weights: Weights, source: ConvInput, sink: Sink) -> None:
         self.weights, self.source, self.sink = weights, source, sink
         self.kernel, self.shape = weights.kernel, weights.node.shape
         self.terms = source.rows * source.columns * source.depth
-        problem = Problem(self.shape.channels, self.shape.width, self.terms)
+        problem = DenseShape(self.shape.channels, self.shape.width, self.terms)
         leader = self.kernel.architecture.leader
         self.panel = round_up(choose_tiles(leader, problem)[0].tile.channels, leader.lanes)
         self.streams = weights.integer.weight.size > _STREAMED_BYTES and not source.by_row
-        problem = problem._replace(split=isinstance(source, SplitCells))
-        self.bands = choose_tiles(self.kernel.isa, problem, self.panel)
+        problem = problem._replace(split=isinstance(source, SplitInput))
+        self.groups = choose_tiles(self.kernel.isa, problem, self.panel)
+        for _, count, tile in self.groups:
+            chosen = f"{count} x {type(tile).__name__}, {tile.pixels} pixels by {tile.channels}"
+            _log.debug("%s on %s: %s channels.", weights.node.name, tile.isa.name, chosen)
 
     def rows(self, start: Index, stop: Index, shared: bool = False) -> None:
-        """With `shared`, only this call's share of the channels."""
+        """Compute these rows. With `shared`, compute only this thread's share of the channels."""
         if not self.source.by_row:
             for tile, channel in self._tiles(shared):
                 self._sweep(tile, channel, start, stop)
@@ -45,7 +122,10 @@ class Dense:
                 self._sweep(tile, channel, y, y + 1)
 
     def average(self, mean: Mean) -> None:
-        """A mean needs all rows, so threads divide the channels."""
+        """Compute the layer and its global mean.
+
+        A mean needs all rows, so threads divide the channels.
+        """
         for tile, channel in self._tiles(shared=True):
             mean.open(channel, tile.channels)
         self.rows(Index(), Index(self.shape.height), shared=True)
@@ -55,15 +135,15 @@ class Dense:
     def _tiles(self, shared: bool) -> Iterator[tuple[Tile, Index]]:
         """Loop over the tiles across the channels, with the first channel of each."""
         kernel = self.kernel
-        for first, count, tile in self.bands:
+        for first, count, tile in self.groups:
             for number in kernel.shared_loop(count) if shared else kernel.builder.loop(0, count):
                 yield tile, number * tile.channels + first
 
     def _sweep(self, tile: Tile, channel: Index, start: Index, stop: Index) -> None:
-        """The same channels in all the rows, so that their weights stay close at hand."""
+        """Compute the same channels in all the rows, so that their weights stay in the cache."""
         builder = self.kernel.builder
         dots = self.terms * tile.pixels * len(tile.vectors)
-        stride = tile.pixels * max(1, tile.isa.costs.dots_a_turn // dots)
+        stride = tile.pixels * max(1, tile.isa.costs.unrolled_dots // dots)
         for y in builder.loop(start, stop):
             for x, span in builder.spans(self.shape.width, stride, self.source.regular):
                 for offset in range(0, span, tile.pixels):
@@ -73,7 +153,7 @@ class Dense:
                         self.sink.write(corner, sums)
 
     def _multiply(self, tile: Tile, corner: Point) -> list[Value]:
-        builder, source, unroll = self.kernel.builder, self.source, tile.isa.costs.terms_a_turn
+        builder, source, unroll = self.kernel.builder, self.source, tile.isa.costs.unrolled_terms
 
         def terms(row: Index, column: int, first: Index, count: int) -> list[Term]:
             xs = [corner.x + pixel for pixel in range(tile.pixels)]
@@ -83,19 +163,19 @@ class Dense:
                     [source.word(corner.y, x, row, column, depth) for x in xs],
                     self._weights(tile, corner.channel, number + depth),
                 )
-                for depth in (first + step for step in range(count))
+                for depth in (first + offset for offset in range(count))
             ]
 
-        def turn(row: Index, column: int, number: Index, state: list[Value]) -> list[Value]:
+        def iteration(row: Index, column: int, number: Index, state: list[Value]) -> list[Value]:
             if self.streams:
-                turn = (row * source.columns + column) * (source.depth // unroll) + number
-                self._prefetch(tile, corner, turn)
+                iteration = (row * source.columns + column) * (source.depth // unroll) + number
+                self._prefetch(tile, corner, iteration)
             return tile.add(state, terms(row, column, number * unroll, unroll))
 
         def add_row(row: Index, state: list[Value]) -> list[Value]:
-            turns, rest = divmod(source.depth, unroll)
+            iterations, rest = divmod(source.depth, unroll)
             for column in range(source.columns):
-                state = builder.fold(turns, state, partial(turn, row, column))
+                state = builder.fold(iterations, state, partial(iteration, row, column))
                 state = tile.add(state, terms(row, column, Index(source.depth - rest), rest))
             return state
 
@@ -105,18 +185,20 @@ class Dense:
         taps = [(Index(r), c) for r in range(source.rows) for c in range(source.columns)]
         return tile.add(state, [t for tap in taps for t in terms(*tap, Index(), source.depth)])
 
-    def _prefetch(self, tile: Tile, corner: Point, turn: Index) -> None:
-        """Fetch the weights of the next channels, spread evenly over the rows of these."""
+    def _prefetch(self, tile: Tile, corner: Point, iteration: Index) -> None:
+        """Prefetch the next channels' weights, a little in each row of the current channels."""
         size = self.terms * tile.channels * CELL
-        turns = self.terms // tile.isa.costs.terms_a_turn
-        lines = -(-size // (CACHE_LINE * turns * self.shape.height))
+        iterations = self.terms // tile.isa.costs.unrolled_terms
+        lines = -(-size // (CACHE_LINE * iterations * self.shape.height))
         panels = self.weights.panels(self.source, self.panel)
         ahead = panels + corner.channel * self.terms * CELL + size
         for line in range(lines):
-            (ahead + ((corner.y * turns + turn) * lines + line) * CACHE_LINE).prefetch(level=2)
+            (ahead + ((corner.y * iterations + iteration) * lines + line) * CACHE_LINE).prefetch(
+                level=2
+            )
 
     def _weights(self, tile: Tile, channel: Index, term: Index) -> Callable[[int, int], Value]:
-        if isinstance(tile, PairTile):
+        if tile.doubles_weights:
             doubled = self.weights.doubled(self.source, channel.constant)
             return lambda _, count: (doubled + term * CELL * count).load("int8", CELL * count)
         panel, panels = self.panel, self.weights.panels(self.source, self.panel)

@@ -1,6 +1,6 @@
 """Depthwise convolution by dot products down the columns of the kernel.
 
-Cells of four input rows are zipped, so that each 32-bit lane holds one channel of one column:
+Cells of four input rows are interleaved, so that each 32-bit lane holds one channel of one column:
 
     row 0  a0 b0 c0 d0 ...            lane a        lane b
     row 1  a1 b1 c1 d1 ...    ->    a0 a1 a2 a3 | b0 b1 b2 b3 | ...    for each of four pixels
@@ -13,20 +13,20 @@ Against the weights (w0 w1 w2 0), three such columns give one output of a 3x3 ke
 import numpy as np
 
 from ldrdeploy.codegen.floats.points import Point
+from ldrdeploy.codegen.integer.inputs import CellInput
 from ldrdeploy.codegen.integer.sinks import Sink
-from ldrdeploy.codegen.integer.sources import Cells
-from ldrdeploy.codegen.integer.sums import Sums
 from ldrdeploy.codegen.integer.weights import Weights
 from ldrdeploy.codegen.layout import CELL, round_up
+from ldrdeploy.codegen.tiles import Sums
 from ldrdeploy.codegen.tir import Index, Pointer, Value, looped, shuffle
 from ldrdeploy.graph import arithmetic
 
 Window = dict[int, list[Value]]
-"""Zipped columns by their distance from the current position: a vector for every four rows."""
+"""Interleaved columns, keyed by distance from the current pixel. Each vector holds four rows."""
 
 
 class Depthwise:
-    def __init__(self, weights: Weights, source: Cells, sink: Sink) -> None:
+    def __init__(self, weights: Weights, source: CellInput, sink: Sink) -> None:
         self.weights, self.source, self.sink = weights, source, sink
         self.kernel, self.conv, self.shape = weights.kernel, weights.conv, weights.node.shape
         height, down = self.conv.kernel[0], self.conv.strides[0]
@@ -66,10 +66,10 @@ class Depthwise:
         def flatten(columns: Window) -> list[Value]:
             return [vector for at in sorted(window) for vector in columns[at]]
 
-        def turn(number: Index, state: list[Value]) -> list[Value]:
+        def iterate(number: Index, state: list[Value]) -> list[Value]:
             return flatten(advance(number * stride + loop.start, stride, restore(state)))
 
-        state = self.kernel.builder.fold(len(loop), flatten(window), turn)
+        state = self.kernel.builder.fold(len(loop), flatten(window), iterate)
         advance(Index(loop.stop), self.shape.width - loop.stop, restore(state))
 
     def _cell(
@@ -101,8 +101,8 @@ class Depthwise:
             ]
             totals = Sums.of_pixels(list(map(isa.total, sums)))
             self.sink.write(corner.moved(1, corner.y + below), totals)
-        step = CELL * across
-        return {at - step: vectors for at, vectors in window.items() if at - step >= -left}
+        moved = CELL * across
+        return {at - moved: vectors for at, vectors in window.items() if at - moved >= -left}
 
     def _taps(self, below: int, channel: Index, lanes: int) -> list[tuple[int, int, Value]]:
         """(kernel column, which four input rows, weights) for the output row that is `below`."""
@@ -131,7 +131,7 @@ class Depthwise:
 
 
 def _interleave(first: Value, second: Value) -> list[Value]:
-    """The lower and the upper halves of each 16 bytes, lane by lane in turn."""
+    """Interleave the lanes of the lower halves, then of the upper halves, of every 16 bytes."""
     block = first.lanes * 16 // first.bytes
     return [
         shuffle(

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ldrdeploy.codegen.abi import ALIGNMENT
-from ldrdeploy.codegen.kernel import Kernel
+from ldrdeploy.codegen.kernel import KernelWriter
 from ldrdeploy.codegen.layout import CELL, round_up
 from ldrdeploy.codegen.tir import Index, Pointer, Value, gather
 from ldrdeploy.graph import Node, arithmetic, ops
@@ -24,16 +24,16 @@ from ldrdeploy.graph import Node, arithmetic, ops
 _PIXELS_AT_ONCE = 16
 
 
-class Image:
-    """A `Source` that has one row, in which every word is a column of its own."""
+class ImageInput:
+    """A `ConvInput` with a single row, in which every word counts as a column."""
 
     rows = depth = 1
     by_row = True
 
-    def __init__(self, kernel: Kernel, node: Node, conv: ops.Conv) -> None:
+    def __init__(self, kernel: KernelWriter, node: Node, conv: ops.Conv) -> None:
         self.kernel, self.conv, self.shape = kernel, conv, kernel.graph.input.shape
         self.width, self.regular = node.shape.width, (0, node.shape.width)
-        self.step = 3 * conv.strides[1]
+        self.pixel_bytes = 3 * conv.strides[1]
         self.margin = round_up(3 * conv.pads[1], ALIGNMENT)
         self.pitch = round_up(self.margin + 3 * (self.shape.width + conv.pads[3]), ALIGNMENT)
 
@@ -45,7 +45,9 @@ class Image:
         self.columns = len(self.whole) + len(self.collected)
 
         self.plane = round_up(self.width, _PIXELS_AT_ONCE) * CELL
-        self.copies = kernel.allocate(conv.kernel[0] * self.pitch + _PIXELS_AT_ONCE * self.step)
+        self.copies = kernel.allocate(
+            conv.kernel[0] * self.pitch + _PIXELS_AT_ONCE * self.pixel_bytes
+        )
         self.planes = kernel.allocate(len(self.collected) * self.plane)
         zeros = arithmetic.stored_as(kernel.graph.input).zero_point ^ np.uint8(kernel.isa.flip)
         colours = zeros[(np.arange(self.pitch) - self.margin) % 3]
@@ -78,18 +80,22 @@ class Image:
         if column < len(self.whole):
             offset = self.whole[column][0] % self.pitch - self.margin
             copy = (self.copies + (self.whole[column][0] - offset)).anchored()
-            return copy + x * self.step + offset
+            return copy + x * self.pixel_bytes + offset
         return (self.planes + (column - len(self.whole)) * self.plane).anchored() + x * CELL
 
     def _bytes(self, tap: int, x: Index) -> Value:
-        """One tap of several output pixels. Pairs of bytes shuffle better, where they will do."""
+        """Load one tap for several output pixels, as pairs of bytes if possible: they shuffle
+        faster.
+        """
         addresses = [
-            self.copies + (x + pixel) * self.step + tap for pixel in range(_PIXELS_AT_ONCE)
+            self.copies + (x + pixel) * self.pixel_bytes + tap for pixel in range(_PIXELS_AT_ONCE)
         ]
-        return gather(addresses, "uint8" if self.step % 2 else "uint16").cast("uint32") & 0xFF
+        return (
+            gather(addresses, "uint8" if self.pixel_bytes % 2 else "uint16").cast("uint32") & 0xFF
+        )
 
     def _copy(self, source: Pointer, copy: Pointer, size: int, flip: int) -> None:
-        """In pieces of a power of two, which LLVM handles well; the last overlaps as needed."""
+        """Copy in pieces of a power of two, which LLVM handles well. The last piece may overlap."""
         length = min(1 << size.bit_length() - 1, ALIGNMENT * (1 + self.kernel.isa.lanes // 16))
         whole = self.kernel.builder.loop(0, size - length, length)
         for offset in chain(whole, [Index(size - length)]):
@@ -97,7 +103,7 @@ class Image:
 
 
 def _words(taps: list[int]) -> tuple[list[list[int]], list[list[int]]]:
-    """The offsets in each word that can be read where it lies, and in each collected one."""
+    """Group the taps into words: those that can be read in place, and those to be collected."""
     runs: list[list[int]] = []
     for tap in taps:
         if not runs or tap != runs[-1][-1] + 1 or len(runs[-1]) == CELL:

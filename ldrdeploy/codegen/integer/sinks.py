@@ -1,4 +1,4 @@
-"""What becomes of a convolution's sums: bytes, floats, or a share of a mean."""
+"""Epilogues: turn a convolution's sums into requantized bytes, floats or a global mean."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -6,19 +6,18 @@ from dataclasses import replace
 from itertools import groupby
 
 from ldrdeploy.codegen.floats.evaluator import Evaluator
-from ldrdeploy.codegen.floats.points import Point, Points, cells
-from ldrdeploy.codegen.floats.storage import per_channel
-from ldrdeploy.codegen.integer.sums import Spot, Sums, spots_of
+from ldrdeploy.codegen.floats.points import Point, Points, cells, per_channel
 from ldrdeploy.codegen.integer.weights import Weights
 from ldrdeploy.codegen.layout import CELL, round_up
-from ldrdeploy.codegen.plan import Step
+from ldrdeploy.codegen.plan import FusedKernel
+from ldrdeploy.codegen.tiles import Spot, Sums, spots_of
 from ldrdeploy.codegen.tir import Index, Pointer, Value, shuffle
 
 
 class Sink(ABC):
-    def __init__(self, weights: Weights, step: Step) -> None:
+    def __init__(self, weights: Weights, fused: FusedKernel) -> None:
         self.weights, self.kernel, self.node = weights, weights.kernel, weights.node
-        self.step = step
+        self.fused = fused
 
     def write(self, corner: Point, sums: Sums) -> None:
         for residual in self.node.inputs[1:]:
@@ -51,8 +50,8 @@ class Sink(ABC):
             yield start + offsets[numbers[0]], spots_of([sums.cells[n] for n in numbers])
 
 
-class Bytes(Sink):
-    """`arithmetic.requantize`. Its two narrowings turn four pixels' vectors into cells."""
+class ByteSink(Sink):
+    """Requantizes like `arithmetic.requantize`. Narrowing twice leaves the bytes in cell order."""
 
     def _finish(self, corner: Point, sums: Sums) -> None:
         isa, shift = self.kernel.isa, self.weights.integer.shift
@@ -75,18 +74,18 @@ class Bytes(Sink):
             address.store(stored.part(wanted.index(run[0]), len(run)))
 
 
-class Floats(Sink):
-    """Scales the sums, and hands them to the element-wise nodes that end the step."""
+class FloatSink(Sink):
+    """Scales the sums to floats, and passes them to the element-wise nodes that end the kernel."""
 
     def _finish(self, corner: Point, sums: Sums) -> None:
-        pixels = self.kernel.tensors[self.step.result.name].layout.cell_pixels
+        pixels = self.kernel.tensors[self.fused.result.name].layout.cell_pixels
         for start, quads in self._columns(corner, sums):
             points = cells(self.node.shape, start, CELL * len(quads), pixels)
             evaluator = self._evaluator(sums.pick(spots_of(quads, pixels)), points)
             evaluator.write(start, CELL * len(quads))
 
     def _columns(self, corner: Point, sums: Sums) -> Iterator[tuple[Point, list[Spot]]]:
-        """The cells that have the same pixels, less those beyond the tensor's channels."""
+        """Group the cells by their pixels, leaving out those beyond the tensor's channels."""
         room = self.node.shape.channels - corner.channel.bounds[1]
         existing = [cell for cell in sums.cells if cell.channel < room]
         for pixel, group in groupby(existing, lambda cell: cell.pixel):
@@ -94,12 +93,12 @@ class Floats(Sink):
             yield Point(corner.channel + quads[0].channel, corner.y, corner.x + pixel), quads
 
     def _evaluator(self, sums: Value, points: Points) -> Evaluator:
-        steps = per_channel(self.kernel, (self.node, "step"), self.weights.integer.step, points)
-        real = (sums.cast("float32") * steps).clip(self.weights.conv.low, self.weights.conv.high)
-        return Evaluator(self.kernel, self.step, {self.node.name: real})
+        scales = per_channel(self.kernel, (self.node, "sums"), self.weights.integer.step, points)
+        real = (sums.cast("float32") * scales).clip(self.weights.conv.low, self.weights.conv.high)
+        return Evaluator(self.kernel, self.fused, {self.node.name: real})
 
 
-class Mean(Floats):
+class Mean(FloatSink):
     """Adds up the pixels in reading order, so that the convolution's result is never stored."""
 
     def open(self, channel: Index, count: int) -> None:
@@ -117,18 +116,18 @@ class Mean(Floats):
                 points = cells(self.node.shape, start.moved(2, start.x + pixel), total.lanes, 1)
                 spots = spots_of([Spot(first + pixel, channel) for first, channel in quads], 1)
                 evaluator = self._evaluator(sums.pick(spots), points)
-                total += evaluator.read(self.step.result.inputs[0], points)
+                total += evaluator.read(self.fused.result.inputs[0], points)
             self._total(start.channel).store(total)
 
     def _existing(self, channel: Index, count: int) -> int:
         return min(count, round_up(self.node.shape.channels, CELL) - int(channel.bounds[1]))
 
     def _total(self, channel: Index) -> Pointer:
-        return self.kernel.tensors[self.step.result.name].at(Index(), Index(), channel)
+        return self.kernel.tensors[self.fused.result.name].at(Index(), Index(), channel)
 
 
 def _narrowed(first: Sequence[Spot], second: Sequence[Spot], block: int) -> list[Spot]:
-    """The order in which narrowing leaves two vectors' lanes: `block` of each in turn."""
+    """The order of lanes after narrowing two vectors: `block` lanes from each, alternately."""
     starts = range(0, len(first), block)
     return [spot for at in starts for side in (first, second) for spot in side[at : at + block]]
 

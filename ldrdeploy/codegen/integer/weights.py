@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
-from ldrdeploy.codegen.integer.sources import Source
-from ldrdeploy.codegen.kernel import Kernel
+from ldrdeploy.codegen.integer.inputs import ConvInput
+from ldrdeploy.codegen.kernel import KernelWriter
 from ldrdeploy.codegen.layout import CELL, padded
 from ldrdeploy.codegen.tir import Pointer
 from ldrdeploy.graph import Node, arithmetic
@@ -20,13 +20,13 @@ _CHANNEL_GRANULE = 16
 class Weights:
     """Per-channel tables give each channel four bytes, so all are read at `channel * 4`."""
 
-    def __init__(self, kernel: Kernel, node: Node) -> None:
+    def __init__(self, kernel: KernelWriter, node: Node) -> None:
         assert node.conv.integer is not None
         self.kernel, self.node, self.conv, self.integer = kernel, node, node.conv, node.conv.integer
 
     @cached_property
     def bias(self) -> Pointer:
-        """int32. It makes up for activations that are stored signed."""
+        """The int32 biases, corrected for instruction sets that store signed activations."""
 
         def pack() -> NDArray[np.int32]:
             total = self.integer.weight.sum(axis=(1, 2, 3), dtype=np.int64)
@@ -44,7 +44,7 @@ class Weights:
     def residual_weights(self) -> Pointer:
         return self._table("residual", lambda: self._for_pixel_pairs(self._terms.residual_weight))
 
-    def panels(self, source: Source, panel: int) -> Pointer:
+    def panels(self, source: ConvInput, panel: int) -> Pointer:
         """int8 [output // panel][term][output % panel][4]."""
 
         def pack() -> NDArray[np.int8]:
@@ -53,7 +53,7 @@ class Weights:
 
         return self.kernel.table((self.node, "panels"), pack)
 
-    def doubled(self, source: Source, first: int) -> Pointer:
+    def doubled(self, source: ConvInput, first: int) -> Pointer:
         """int8 [term][8 outputs from `first`][2][4], for a `PairTile`."""
 
         def pack() -> NDArray[np.int8]:
@@ -85,7 +85,7 @@ class Weights:
         return np.tile(padded(values, 0, CELL).reshape(-1, CELL), 2).reshape(-1, 2)
 
     def _ungrouped(self) -> NDArray[np.int8]:
-        """Groups become blocks on the diagonal of one kernel of [output][row][column][input]."""
+        """The weights as [output][row][column][input], with the groups as a block diagonal."""
         weight = self.integer.weight
         blocks = np.split(weight.reshape(len(weight), -1), self.conv.groups)
         dense = block_diag(*blocks).reshape(len(weight), -1, *self.conv.kernel)

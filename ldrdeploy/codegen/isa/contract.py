@@ -1,48 +1,76 @@
 """What kernels need from an instruction set."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import NamedTuple
 
+import numpy as np
+
+from ldrdeploy.codegen.tiles import PixelTile, Tile
 from ldrdeploy.codegen.tir import Pointer, Value
 
-Product = tuple[Value, Value]
-"""Vectors of stored activations and of int8 weights, to be multiplied four bytes to a lane."""
+Factors = tuple[Value, Value]
+"""A vector of activations and one of int8 weights. Each lane sums four products of bytes."""
 
 
 @dataclass(frozen=True)
 class Costs:
-    """Rough cycles in a multiplication loop, on the slowest common core, for choosing tiles."""
+    """Estimated cycles in the inner loop on the slowest common core, used to choose tiles."""
 
     dot: float
     weight: float
-    """Fetching one vector of weights."""
+    """The cost of loading one vector of weights."""
     pixel: float
-    """Fetching one pixel's four activations."""
+    """The cost of loading one pixel's four activations."""
     chains: int
-    """The independent sums that it takes to hide the latency of `dot`."""
-    terms_a_turn: int = 2
-    """How far loops are unrolled, as are the next two: longer code, but less that only counts."""
-    dots_a_turn: int = 32
+    """How many independent sums are needed to hide the latency of `dot`."""
+    unrolled_terms: int = 2
+    """Unroll factor of the inner loop. Larger means more code and less loop overhead."""
+    unrolled_dots: int = 32
+    """Small tiles are repeated across the row until an iteration has this many dot products."""
     depthwise_cells: int = 1
+    """The cells that one iteration of a depthwise loop writes."""
     cache_bytes: int = 32 * 1024
 
 
-class InstructionSet(ABC):
-    name: ClassVar[str]
-    features: ClassVar[tuple[str, ...]]
-    """In LLVM's words."""
-    vector_bytes: ClassVar[int]
-    registers: ClassVar[int]
-    costs: ClassVar[Costs]
+class Opcode(NamedTuple):
+    """How to recognise an instruction in machine code."""
 
-    flip: ClassVar[int]
-    """What stored activations are XORed with: 0x80 where dot products want them signed."""
-    splits_bytes: ClassVar[bool] = False
+    name: str
+    pattern: bytes = b""
+    """On x86, a regular expression for its bytes."""
+    words: tuple[tuple[int, int], ...] = ()
+    """On ARM, a mask of the fixed bits of each of its forms, and the values of those bits."""
+
+    def occurs_in(self, code: bytes) -> bool:
+        if self.pattern:
+            return bool(re.search(self.pattern, code))
+        words = np.frombuffer(code, "<u4", len(code) // 4)
+        return any((words & mask == bits).any() for mask, bits in self.words)
+
+
+class InstructionSet(ABC):
+    name: str
+    qemu_cpu: str
+    """The oldest CPU of QEMU that has this set, or "" if QEMU cannot emulate it."""
+    cpu_test: str
+    """A C expression, using targets/native/cpu.h, that is true if the CPU has this set."""
+    opcode: Opcode
+    """An instruction that integer convolutions multiply with. Inspection looks for it."""
+    features: tuple[str, ...]
+    """The target features that LLVM is given."""
+    vector_bytes: int
+    registers: int
+    costs: Costs
+
+    flip: int
+    """Stored activations are XORed with this. It is 0x80 if `dot` needs signed activations."""
+    splits_bytes: bool = False
     """Whether `dot` has to take even and odd bytes apart."""
-    products_at_once: ClassVar[int] = 1
-    """How many products `dot` works best on."""
+    products_at_once: int = 1
+    """The number of products that `dot` should be given in one call."""
 
     @property
     def lanes(self) -> int:
@@ -53,20 +81,28 @@ class InstructionSet(ABC):
         """The type of quantized values in memory."""
         return "int8" if self.flip else "uint8"
 
+    def tiles(self, channels: int, split: bool) -> list[type[Tile]]:
+        """The kinds of tile for this many channels. `split` means that the input is pre-split."""
+        return [PixelTile]
+
+    @abstractmethod
+    def pickers(self) -> tuple["Picker", ...]:
+        """The byte shuffles of the frame kernels. The first whose `condition` holds is used."""
+
     @abstractmethod
     def registers_needed(self, pixels: int, vectors: int) -> int:
-        """For a tile of sums that is `pixels` by `vectors` of channels, with its operands."""
+        """The registers for `pixels` by `vectors` sums, and for their operands."""
 
     def word(self, address: Pointer) -> Value:
         """The four activations at `address`, in every lane."""
         return address.load("int32").broadcast(self.lanes).view("int8")
 
     def begin(self, bias: Value) -> list[Value]:
-        """The registers of a running sum."""
+        """Start a sum at `bias`, and return the registers that hold it."""
         return [bias]
 
     @abstractmethod
-    def dot(self, running: list[Value], products: Sequence[Product]) -> list[Value]:
+    def dot(self, running: list[Value], products: Sequence[Factors]) -> list[Value]:
         """Add the products to a running sum, exactly."""
 
     def total(self, running: list[Value]) -> Value:
@@ -84,3 +120,30 @@ class InstructionSet(ABC):
     @abstractmethod
     def scale16(self, values: Value, multipliers: Value) -> Value:
         """(values * multipliers + 2**14) >> 15, in int16 lanes."""
+
+
+class Picker(ABC):
+    """Picks bytes from a row by offsets known only at run time, and weighs two rows' bytes."""
+
+    isa: InstructionSet
+    window_bytes: int
+    condition: str = ""
+    """The name of a C function that tests for any further CPU feature that this needs."""
+
+    @abstractmethod
+    def pairs(self, window: Pointer, offsets: Value) -> tuple[Value, Value]:
+        """The window's bytes at the even and at the odd `offsets`, both as int16 lanes."""
+
+    @abstractmethod
+    def weigh(self, upper: Value, lower: Value, weights: Pointer) -> list[Value]:
+        """upper * weights[0] + lower * weights[1], as four int32 vectors in any order of lanes."""
+
+    def in_order(self, sums: list[Value]) -> list[Value]:
+        """Reorder the lanes of sums from `weigh` to match the order of the bytes in the row."""
+        return sums
+
+
+def halves(pairs: Value) -> tuple[Value, Value]:
+    """The even and the odd bytes, as int16 lanes."""
+    words = pairs.view("uint16")
+    return (words & 0xFF).view("int16"), (words >> 8).view("int16")

@@ -1,1 +1,1 @@
-"""C libraries: the generated kernels, compiled, linked and loaded."""
+"""Compiles the generated kernels, links them into C libraries, and loads those."""

@@ -66,20 +66,20 @@ class FrameRunner(LibraryRunner):
             self.resize_method = self.function("resize_method", c_char_p)().decode()
 
     def resize(self, rgb: Pixels, rotation: int = 0) -> Pixels:
-        """The same bytes as `data.resize` by `resize_method` of a frame turned clockwise."""
+        """Rotate the frame clockwise and resize it. The bytes equal those of `data.resize`."""
         rows, pixels, channels = rgb.strides
         if abs(channels) != 1 or pixels < 3 or rows < pixels * rgb.shape[1]:
             rgb, channels = np.ascontiguousarray(rgb), 1
         return self.prepare(Frame(Format.BGR if channels < 0 else Format.RGB, [rgb], rotation))
 
     def prepare(self, frame: Frame) -> Pixels:
-        """What the model is given for this frame."""
+        """The RGB image that the library gives the model for this frame."""
         rgb = np.empty((self.height, self.width, 3), np.uint8)
         self._call(self._prepare, frame, rgb.ctypes.data)
         return rgb
 
     def locate(self, frame: Frame) -> Outputs:
-        """Corners in the frame's pixels, or a mask that lies as the frame does."""
+        """Return the corners in the frame's pixels, or a mask in the frame's orientation."""
         outputs = {name: np.empty(shape, np.float32) for name, shape in self.shapes.items()}
         pointers: list[int | None] = [array.ctypes.data for array in outputs.values()]
         self._call(self._run_frame, frame, *pointers, *[None] * (list(outputs) == ["corners"]))
@@ -88,7 +88,7 @@ class FrameRunner(LibraryRunner):
         return outputs
 
     def run_frame(self, rgb: Pixels) -> Outputs:
-        """As a call, for an upright image of any size that arrives as a camera's NV21."""
+        """Run on an upright image of any size, after converting it to a camera's NV21 format."""
         outputs = self.locate(Frame(Format.YUV_FULL, camera_planes(rgb)))
         if "corners" in outputs:
             outputs["corners"] /= np.tile(rgb.shape[1::-1], 4)
@@ -100,7 +100,10 @@ class FrameRunner(LibraryRunner):
 
 
 def camera_planes(rgb: Pixels) -> list[Pixels]:
-    """Y, U and V in full range, with the mean chroma of each 2x2 pixels interleaved as NV21."""
+    """Convert to full-range NV21, whose chroma is the mean of each 2x2 block.
+
+    Returns Y, U and V.
+    """
     height, width = rgb.shape[:2]
     even = cv2.copyMakeBorder(rgb, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
     half = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)

@@ -39,7 +39,7 @@ def link_library(
     triple = model.program.architecture.triple
     with TemporaryDirectory() as name:
         folder = Path(name)
-        tables = b"".join(tables.data for tables in model.program.tables)
+        tables = b"".join(model.tables)
         (folder / "tables.bin").write_bytes(tables + bytes(OVERREACH))
         (folder / "model.h").write_text(_render("model.h.jinja", model, prefix), encoding="utf-8")
         objects = [folder / "library.o", *extras]
@@ -58,7 +58,7 @@ def link_library(
 
 
 def _android_libc(triple: str, folder: Path) -> Path:
-    """A stand-in that only tells the linker what Android's C library will supply."""
+    """Build a stub library that tells the linker which names Android's C library supplies."""
     code = toolchain.compile_c(SOURCES / "libc_stub.c", triple, folder / "libc.o", ["-w"])
     toolchain.link("-shared", "-soname", "libc.so", code, "-o", folder / "libc.so")
     return folder / "libc.so"
@@ -66,17 +66,18 @@ def _android_libc(triple: str, folder: Path) -> Path:
 
 def _render(template: str, model: CompiledModel, prefix: str) -> str:
     program = model.program
-    sizes = [len(tables.data) for tables in program.tables]
+    sizes = [len(table) for table in model.tables]
     context: dict[str, Any] = {
         "prefix": prefix,
         "symbols": model.symbols,
+        "cpu_tests": {isa.name: isa.cpu_test for isa in program.architecture.instruction_sets},
         "c_string": _c_string,
         "float_only": not any(map(program.graph.is_integer, program.graph.nodes)),
-        "steps": zip(program.steps, np.cumsum([0, *sizes]), strict=False),
+        "steps": zip(program.fused_kernels, np.cumsum([0, *sizes]), strict=False),
         "image": program.graph.input.shape,
         "outputs": {key: program.arena.places[name] for key, name in program.graph.outputs.items()},
         "arena_bytes": program.arena.bytes,
-        "scratch_bytes": round_up(program.scratch_bytes, ALIGNMENT) + OVERREACH,
+        "scratch_bytes": round_up(model.scratch_bytes, ALIGNMENT) + OVERREACH,
     }
     return ENVIRONMENT.from_string((SOURCES / template).read_text("utf-8")).render(context)
 

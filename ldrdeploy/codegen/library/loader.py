@@ -25,7 +25,7 @@ _HWCAP, _HWCAP_DOTPROD = 16, 1 << 20
 
 @ctypes.CFUNCTYPE(ctypes.c_ulong, ctypes.c_ulong)
 def _apple_getauxval(kind: int) -> int:
-    """Every Apple processor in a Mac has dot products."""
+    """Stands in for getauxval on macOS, where every Apple processor has dot products."""
     return _HWCAP_DOTPROD if kind == _HWCAP else 0
 
 

@@ -1,18 +1,22 @@
-"""TIR functions to object code, with no TVM runtime.
+"""Compiles TIR functions to object code that needs no TVM runtime.
 
 TVM lowers them to LLVM IR. Clang optimises that in a process of its own, so that instruction sets
 compile side by side, and with unrolling left to the kernels, which have already chosen it.
 """
 
 import re
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import tvm
-
 from ldrdeploy.codegen.isa import Architecture, InstructionSet
 from ldrdeploy.codegen.library.toolchain import zig
+from ldrdeploy.core.cache import Cache, Key
+from ldrdeploy.core.tasks import POLL_SECONDS, checkpoint
+
+Files = dict[str, bytes]
 
 _CONSTRUCTORS = re.compile(r"^@llvm\.global_ctors.*$", re.MULTILINE)
 _DEBUG_VERSION = re.compile(r'"Debug Info Version", i32 \d+')
@@ -26,6 +30,8 @@ def write_llvm(
     functions: Mapping[str, Any], architecture: Architecture, isa: InstructionSet, path: Path
 ) -> Path:
     """Write the functions as LLVM IR, each under its name as a C symbol."""
+    import tvm
+
     target = tvm.target.Target(
         {"kind": "llvm", "mtriple": architecture.triple, "mattr": isa.features, "opt-level": 0}
     )
@@ -45,8 +51,55 @@ def write_llvm(
     return path
 
 
-def compile_llvm(source: Path, architecture: Architecture) -> Path:
-    output = source.with_suffix(".o")
-    options = [f"--target={architecture.triple}", *_CLANG]
-    zig("clang", *options, "-c", source.name, "-o", output.name, folder=source.parent)
+def compile_llvm(source: Path, architecture: Architecture, assembly: bool = False) -> Path:
+    """Write the object code, or else the `assembly`, beside `source`."""
+    flag, output = (
+        ("-S", source.with_suffix(".s")) if assembly else ("-c", source.with_suffix(".o"))
+    )
+    options = [f"--target={architecture.triple}", *_CLANG, flag]
+    zig("clang", *options, source.name, "-o", output.name, folder=source.parent)
     return output
+
+
+def keep_kernel(
+    function: Any,
+    symbol: str,
+    architecture: Architecture,
+    isa: InstructionSet,
+    keep: Path,
+    title: str,
+) -> None:
+    """Write one kernel's TIR, LLVM IR and assembly into the folder `keep`."""
+    keep.mkdir(parents=True, exist_ok=True)
+    title = re.sub(r"[^\w.-]+", "_", title, flags=re.ASCII)
+    title = title if len(title) <= 160 else f"{title[:80]}~{title[-80:]}"
+    source = keep / f"{architecture.name}-{isa.name}-{title}.ll"
+    source.with_suffix(".tir").write_text(function.script(), encoding="utf-8")
+    write_llvm({symbol: function}, architecture, isa, source)
+    compile_llvm(source, architecture, assembly=True)
+
+
+def compile_once(
+    key: Key, cache: Cache | None, keep: Path | None, build: Callable[[], Files]
+) -> Files:
+    """The files from this process's recent builds, from `cache`, or else from `build`.
+
+    A second thread that wants the same files waits for the first. With `keep` they are always
+    built, since that is what fills the folder.
+    """
+    lock, files = _recent(key)
+    while not lock.acquire(timeout=POLL_SECONDS):
+        checkpoint()
+    try:
+        stored = cache.get(key) if cache else None
+        files.update(build() if keep else files or stored or build())
+        if cache and not stored:
+            cache.put(key, files)
+        return files
+    finally:
+        lock.release()
+
+
+@lru_cache(maxsize=24)
+def _recent(key: Key) -> tuple[threading.Lock, Files]:
+    return threading.Lock(), {}

@@ -1,6 +1,6 @@
-"""The text that ships with a library or is compiled into it, under the names that the user chose.
+"""Renders a library's source files under the names that the user chose.
 
-It is all written for the default names, so that it reads as it will for most users.
+The files are written with the default names, so that they read as most users will see them.
 """
 
 import re

@@ -1,13 +1,19 @@
 """The C compiler and linker of the ziglang wheel, which serve every ABI from any host."""
 
+import logging
+import shlex
 import subprocess
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
 import ziglang
 
 from ldrdeploy.core.errors import LdrdeployError
+from ldrdeploy.core.tasks import POLL_SECONDS, checkpoint
 
+_log = logging.getLogger(__name__)
 _HOME = Path(ziglang.__file__).parent
 _FREESTANDING = (
     *("-O2", "-fPIC", "-ffreestanding", "-fno-stack-protector", "-fvisibility=hidden"),
@@ -34,6 +40,14 @@ def link(*arguments: str | Path) -> None:
 
 def zig(tool: str, *arguments: str | Path, folder: Path | None = None) -> None:
     command = [_HOME / "zig", tool, *arguments]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        raise LdrdeployError(f"zig {tool} failed:\n{done.stderr.strip()}")
+    _log.debug("Running %s", shlex.join(map(str, command)))
+    with subprocess.Popen(command, cwd=folder, stdout=PIPE, stderr=STDOUT) as process:
+        try:
+            while process.returncode is None:
+                checkpoint()
+                with suppress(subprocess.TimeoutExpired):
+                    output, _ = process.communicate(timeout=POLL_SECONDS)
+        finally:
+            process.kill()
+    if process.returncode:
+        raise LdrdeployError(f"zig {tool} failed:\n{output.decode(errors='replace').strip()}")

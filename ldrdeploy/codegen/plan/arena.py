@@ -1,11 +1,11 @@
-"""Places the steps' results in one block of memory, reusing what is no longer needed."""
+"""Places the kernels' results in one block of memory, reusing what is no longer needed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ldrdeploy.codegen.abi import ALIGNMENT
 from ldrdeploy.codegen.layout import Layout, round_up
-from ldrdeploy.codegen.plan.steps import Step
+from ldrdeploy.codegen.plan.fusion import FusedKernel
 from ldrdeploy.codegen.tir import Index
 from ldrdeploy.graph import Graph
 
@@ -22,15 +22,15 @@ class Arena:
     bytes: int
 
 
-def plan_arena(graph: Graph, steps: Sequence[Step]) -> Arena:
-    """Largest first, each buffer takes the lowest offset that is free throughout its life."""
-    inside = _buffers(graph, steps)
+def plan_arena(graph: Graph, fused_kernels: Sequence[FusedKernel]) -> Arena:
+    """Place the buffers, largest first, each at the lowest offset that is free for its lifetime."""
+    inside = _buffers(graph, fused_kernels)
     uses: dict[str, list[int]] = {}
-    for time, step in enumerate(steps):
-        for name in (*step.reads, step.result.name):
+    for time, fused in enumerate(fused_kernels):
+        for name in (*fused.reads, fused.result.name):
             uses.setdefault(inside[name][0], []).append(time)
     for name in graph.outputs.values():
-        uses[inside[name][0]].append(len(steps))
+        uses[inside[name][0]].append(len(fused_kernels))
 
     sizes = {name: round_up(inside[name][1].layout.bytes, ALIGNMENT) for name in uses}
     offsets: dict[str, int] = {}
@@ -49,14 +49,14 @@ def plan_arena(graph: Graph, steps: Sequence[Step]) -> Arena:
     return Arena(places, max(offsets[name] + sizes[name] for name in offsets))
 
 
-def _buffers(graph: Graph, steps: Sequence[Step]) -> dict[str, tuple[str, Place]]:
-    """Each result's buffer and its place there: its own, or that of a concatenation."""
+def _buffers(graph: Graph, fused_kernels: Sequence[FusedKernel]) -> dict[str, tuple[str, Place]]:
+    """Each result's buffer and its place in it. The parts of a concatenation share one buffer."""
     inside: dict[str, tuple[str, Place]] = {}
-    for step in reversed(steps):
-        name = step.result.name
-        buffer, whole = inside.setdefault(name, (name, Place(0, Layout.of(step.result))))
+    for fused in reversed(fused_kernels):
+        name = fused.result.name
+        buffer, whole = inside.setdefault(name, (name, Place(0, Layout.of(fused.result))))
         offset = whole.offset
-        for part in map(graph.__getitem__, step.result.inputs if step.joins else ()):
+        for part in map(graph.__getitem__, fused.result.inputs if fused.joins else ()):
             inside[part.name] = buffer, Place(offset, replace(whole.layout, shape=part.shape))
             offset += whole.layout.channel(Index(part.shape.channels)).constant
     return inside

@@ -8,7 +8,7 @@ _COPYING = (ops.Concat, ops.DepthToSpace, ops.Reshape, ops.Slice, ops.Transpose)
 
 
 def reads_image(graph: Graph, node: Node) -> bool:
-    """An integer convolution that works on the caller's pixels."""
+    """Whether `node` is an integer convolution that reads the caller's pixels directly."""
     return graph.is_integer(node) and node.inputs[0] == graph.input.name
 
 
@@ -31,7 +31,7 @@ def is_global_mean(node: Node) -> bool:
 
 
 def moves_bytes(graph: Graph, node: Node) -> bool:
-    """Each stored value of the result is one of the inputs', with the same meaning."""
+    """Whether `node` only copies quantized values, with no change of scale or zero point."""
     op = node.op
     picks = (isinstance(op, ops.Pool) and op.kind == "max") or (
         isinstance(op, ops.Resize) and op.mode == "nearest"

@@ -1,7 +1,7 @@
-"""Prepares matrix products, and whole attention blocks, for `kernels/floats/products.py`.
+"""Prepares matrix products, and whole attention blocks, for `codegen/floats/products.py`.
 
 That kernel reads and writes plain row-major arrays. In them a Reshape is free, and a Transpose
-or a Slice only changes strides, so the movement around a product needs no step of its own.
+or a Slice only changes strides, so the movement around a product needs no kernel of its own.
 
 Given:   q, k, v -> Reshape -> MatMul -> [+ bias] -> Softmax -> MatMul -> Reshape
 Result:  q, k, v -> RowMajor -> Product -> a copy into cells
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ldrdeploy.codegen.layout import RowMajor
-from ldrdeploy.codegen.plan.rearranging import (
+from ldrdeploy.codegen.plan.rewrites import (
     Positions,
     movement_after,
     movement_before,
@@ -30,18 +30,18 @@ _FEW_LANES = 8
 class Matrices:
     """A stack of matrices in a row-major array. Entry (n, row, column) is at the position
 
-    starts[n] + row * row_step + column * column_step
+    starts[n] + row * row_stride + column * column_stride
     """
 
     starts: NDArray[np.int32]
     rows: int
     columns: int
-    row_step: int
-    column_step: int
+    row_stride: int
+    column_stride: int
 
     @staticmethod
     def at(positions: Positions) -> "Matrices | None":
-        """The description of a table of positions, if it is that regular."""
+        """Describe a table of positions by strides, or return None if it is not regular enough."""
         _, rows, columns = positions.shape
         offsets = positions - positions[:, :1, :1]
         down, across = int(offsets[0, min(1, rows - 1), 0]), int(offsets[0, 0, min(1, columns - 1)])
@@ -72,7 +72,9 @@ class _Operand:
 
 
 def plan_products(graph: Graph) -> Graph:
-    """Last first, so that the second product of an attention block takes in the first."""
+    """Rewrite the products from last to first, so that an attention block's second absorbs its
+    first.
+    """
     for name in reversed([node.name for node in graph.nodes]):
         node = next((node for node in graph.nodes if node.name == name), None)
         if node and type(node.op) is ops.MatMul:
@@ -101,7 +103,7 @@ def _planned(graph: Graph, node: Node) -> list[Node]:
 
 
 def _factors(graph: Graph, product: Node, swapped: bool) -> list[_Operand]:
-    """Left and right; if `swapped`, those of the transposed result."""
+    """The left and right operands of the product, or with `swapped` those of its transpose."""
     assert isinstance(product.op, ops.MatMul)
     pairs = zip(product.inputs, product.op.transposed, strict=True)
     factors = [_Operand(graph[name], transposed != swapped) for name, transposed in pairs]

@@ -1,8 +1,7 @@
 """A small layer over TVM TIR in which kernels read like straight-line vector code."""
 
 from ldrdeploy.codegen.tir.builder import Builder, Register, looped
-from ldrdeploy.codegen.tir.gather import OVERREACH, gather
-from ldrdeploy.codegen.tir.index import Index, Pointer
+from ldrdeploy.codegen.tir.index import OVERREACH, Index, Pointer, gather
 from ldrdeploy.codegen.tir.value import Value, concatenate, shuffle
 
 __all__ = [

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
-import tvm
-from tvm import tirx
-
+from ldrdeploy.codegen.tir import tirx
 from ldrdeploy.codegen.tir.index import Index, Pointer
 from ldrdeploy.codegen.tir.value import Value, concatenate, literal, type_name
 
@@ -23,14 +21,14 @@ class Builder:
     def __init__(self, index_type: str) -> None:
         self.index_type = index_type
         self.memory_version = 0
-        """Counts the points after which memory that was loaded may have changed."""
+        """Increases whenever memory may have changed, so that earlier loads are not reused."""
         self._parameters: list[Any] = []
         self._blocks: list[list[Any]] = [[]]
         self._free_slots: dict[str, list[tuple[Any, list[Any]]]] = {}
         self._known: dict[Hashable, Value] = {}
 
     def pointer_parameter(self, name: str, writable: bool = False) -> Pointer:
-        data = tirx.Var(name, tvm.ir.PointerType(tvm.ir.PrimType("uint8"), "global"))
+        data = tirx.Var(name, tirx.PointerType(tirx.PrimType("uint8"), "global"))
         buffer = tirx.decl_buffer(_UNBOUNDED, "uint8", name, data, data_alignment=1, layout=None)
         self._parameters.append(data)
         self.emit(tirx.DeclBuffer(buffer, data=data))
@@ -60,7 +58,7 @@ class Builder:
         return known
 
     def inline(self, key: Hashable, make: Callable[[], Any], dtype: str, lanes: int) -> Value:
-        """Like `once`, for what costs no instruction: repeating it is cheaper than a binding."""
+        """Like `once`, but with no binding. It is for expressions that cost no instruction."""
         known = self._known.get(key)
         if known is None:
             known = self._known[key] = Value(self, make(), dtype, lanes)
@@ -83,10 +81,10 @@ class Builder:
             lanes,
         )
 
-    def loop(self, start: Index | int, stop: Index | int, step: int = 1) -> Iterator[Index]:
+    def loop(self, start: Index | int, stop: Index | int, stride: int = 1) -> Iterator[Index]:
         """`range` at run time: the body of a Python `for` over this is traced once."""
         start = Index.of(start)
-        count = (Index.of(stop) - start + (step - 1)) // step
+        count = (Index.of(stop) - start + (stride - 1)) // stride
         if not count.terms and count.constant <= 1:
             yield from [start][: max(count.constant, 0)]
             return
@@ -96,7 +94,7 @@ class Builder:
         outside = len(self._known)
         self.memory_version += 1
         bounds = (0, count.bounds[1] - 1)
-        yield start + Index.of(Value(self, counter, self.index_type, 1, bounds)) * step
+        yield start + Index.of(Value(self, counter, self.index_type, 1, bounds)) * stride
         while len(self._known) > outside:
             self._known.popitem()
         body = tirx.stmt_seq(*self._blocks.pop())
@@ -105,7 +103,10 @@ class Builder:
     def spans(
         self, total: int, size: int, regular: tuple[int, int] | None = None
     ) -> Iterator[tuple[Index, int]]:
-        """(start, length) of the pieces of `total`, of which the `looped` ones share a loop."""
+        """Cut `total` into (start, length) pieces.
+
+        Whole ones within `regular` share a run-time loop.
+        """
         loop = looped(total, size, regular or (0, total))
         for start in range(0, loop.start, size):
             yield Index(start), min(size, total - start)
@@ -140,14 +141,17 @@ class Builder:
         return self._free_slots[kind].pop()
 
     def _bind(self, expression: Any, dtype: str, lanes: int) -> Value:
-        """Not by TIR's `Bind`: TVM would simplify the tree behind each one, in exponential time."""
+        """Store the expression in a local variable.
+
+        TIR's `Bind` takes exponential time to simplify.
+        """
         buffer, index = self.slot(dtype, lanes)
         self.emit(tirx.BufferStore(buffer, expression, index))
         return Value(self, tirx.BufferLoad(buffer, index), dtype, lanes)
 
 
 class Register:
-    """A variable that keeps its value from one turn of a loop to the next."""
+    """A variable that keeps its value from one iteration of a loop to the next."""
 
     def __init__(self, first: Value) -> None:
         self._first = first

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from tvm import tirx
-
-from ldrdeploy.codegen.tir.value import Value, item_bytes, literal, type_name
+from ldrdeploy.codegen.tir import tirx
+from ldrdeploy.codegen.tir.value import Value, item_bytes, literal, shuffle, type_name
 
 if TYPE_CHECKING:
     from ldrdeploy.codegen.tir.builder import Builder
+
+_LONGEST_RUN = 256
+OVERREACH = _LONGEST_RUN
+"""How many bytes beyond the last address a gather may read, unless it is `exact`."""
+_WIDEST_GAP = 16
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ class Index:
         return Index(self.constant * by, terms)
 
     def __floordiv__(self, by: int) -> Index:
-        """Exact for any index whose terms `by` divides, and otherwise for those not negative."""
+        """Floor division. The index must not be negative, unless `by` divides all its terms."""
         if all(factor % by == 0 for _, factor in self.terms):
             terms = tuple((value, factor // by) for value, factor in self.terms)
             return Index(self.constant // by, terms)
@@ -135,7 +141,7 @@ class Pointer:
         self.builder.emit(tirx.Evaluate(call))
 
     def anchored(self) -> Pointer:
-        """The same address, but one that LLVM keeps in a register and counts short offsets from."""
+        """The same address, made opaque so that LLVM holds it in a register as a base."""
         offset = self.offset.value(self.builder)
         return replace(self, offset=Index.of(offset | offset >> 31))
 
@@ -148,3 +154,34 @@ class Pointer:
         varying = Index(0, self.offset.terms).value(self.builder).expression
         start = tirx.Add(varying, literal(self.offset.constant, self.builder.index_type))
         return start if size == 1 else tirx.Ramp(start, literal(1, self.builder.index_type), size)
+
+
+def gather(addresses: Sequence[Pointer], dtype: str, exact: bool = False) -> Value:
+    """Load one lane from each address. Addresses a short, fixed distance apart share a load."""
+    size = item_bytes(dtype)
+    families = defaultdict(set)
+    for address in addresses:
+        offset = address.offset
+        families[offset.terms, offset.constant % size].add(offset.constant)
+
+    origin = addresses[0] + addresses[0].offset * -1
+    loads: list[Value] = []
+    lane_of = {}
+    for (terms, _), constants in families.items():
+        for run in _runs(sorted(constants), size):
+            before = sum(load.lanes for load in loads)
+            lane_of.update({(terms, at): before + (at - run[0]) // size for at in run})
+            lanes = (run[-1] - run[0]) // size + 1
+            lanes = lanes if exact else 1 << (lanes - 1).bit_length()
+            loads.append((origin + Index(run[0], terms)).load(dtype, lanes))
+    return shuffle(loads, [lane_of[at.offset.terms, at.offset.constant] for at in addresses])
+
+
+def _runs(constants: list[int], size: int) -> list[list[int]]:
+    runs = [[constants[0]]]
+    for constant in constants[1:]:
+        first, last = runs[-1][0], runs[-1][-1]
+        if constant - last > _WIDEST_GAP * size or constant - first >= _LONGEST_RUN:
+            runs.append([])
+        runs[-1].append(constant)
+    return runs

@@ -12,7 +12,8 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from tvm import tirx
+
+from ldrdeploy.codegen.tir import tirx
 
 if TYPE_CHECKING:
     from ldrdeploy.codegen.tir.builder import Builder

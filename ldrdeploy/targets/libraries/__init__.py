@@ -1,12 +1,13 @@
 """What the targets that ship our own kernels have in common."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from ldrdeploy.codegen.isa import ARCHITECTURES
 from ldrdeploy.codegen.library.loader import HOST_MACHINE
+from ldrdeploy.core.cache import Cache
 from ldrdeploy.core.constraints import Constraints
 from ldrdeploy.core.outputs import Runner
 from ldrdeploy.core.packaging import Packaging
@@ -14,7 +15,6 @@ from ldrdeploy.graph import Graph
 
 if TYPE_CHECKING:
     from ldrdeploy.codegen.library.linking import System
-    from ldrdeploy.codegen.library.model import CompiledModel
 
 Folders = Mapping[str, str]
 """The folder of each architecture's library, by the architecture's name."""
@@ -41,20 +41,26 @@ def build_libraries(
     abis: Folders,
     glue: Sequence[str] = (),
     resize: str = "bilinear",
+    cache: Cache | None = None,
+    keep: Path | None = None,
 ) -> None:
-    """Write the header, and a library for each of `abis` with the C files `glue` in it too."""
+    """Write the header, and a library for each of `abis` with the C files `glue` in it too.
+
+    `cache` stores object code, and the folder `keep` gets each kernel's TIR, LLVM IR and assembly.
+    """
     from ldrdeploy.codegen.library import sources
     from ldrdeploy.codegen.library.frames import frame_objects
     from ldrdeploy.codegen.library.linking import link_library
+    from ldrdeploy.codegen.library.model import compile_model
 
     sources.write(sources.HEADER, graph, packaging, folder, resize=resize)
     for architecture, abi in abis.items():
         output = library_path(folder, packaging, abi)
         output.parent.mkdir()
-        model = _compiled(graph, architecture)
-        built_for = model.program.architecture
+        built_for = ARCHITECTURES[architecture]
+        model = compile_model(graph, built_for, cache=cache, keep=keep)
         with TemporaryDirectory() as name:
-            extras = frame_objects(graph, packaging, built_for, Path(name), resize)
+            extras = frame_objects(graph, packaging, built_for, Path(name), resize, cache, keep)
             extras += sources.compile_c(
                 glue, graph, packaging, built_for.triple, Path(name), resize=resize
             )
@@ -81,12 +87,3 @@ def inspect_libraries(
         for architecture, path in paths.items()
         for fault in faults(path, architecture, packaging.name.lower(), system)
     ]
-
-
-@lru_cache(maxsize=3)
-def _compiled(graph: Graph, architecture: str) -> "CompiledModel":
-    """Android and Linux share their object code."""
-    from ldrdeploy.codegen.isa import ARCHITECTURES
-    from ldrdeploy.codegen.library.model import compile_model
-
-    return compile_model(graph, ARCHITECTURES[architecture])

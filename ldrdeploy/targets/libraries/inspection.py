@@ -13,25 +13,11 @@ from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
 
 from ldrdeploy.codegen.abi import PAGE_BYTES
+from ldrdeploy.codegen.isa import ARCHITECTURES
 
 _MACHINES = {"x86_64": "EM_X86_64", "aarch64": "EM_AARCH64", "armv7": "EM_ARM"}
 _IMPORTS = {"getauxval", "pthread_create", "pthread_join", "sched_yield"}
 _X18 = re.compile(r"\b[wx]18\b")
-
-# The instructions that integer convolutions multiply with. Nothing else uses them, except that the
-# resize filters use pmaddwd. ARM's are given as the fixed bits of each of their forms, and the
-# values of those bits.
-_ARM_PRODUCTS = {
-    "aarch64": {
-        "sdot": {0xFFE0_FC00: 0x4E80_9400, 0xFFC0_F400: 0x4F80_E000},
-        "smull": {0xBFE0_FC00: 0x0E20_C000},
-    },
-    "armv7": {"vmull.s8": {0xFFB0_0F50: 0xF280_0C00}},
-}
-_X86_PRODUCTS = {
-    "pmaddwd": re.compile(rb"\x66[\x40-\x4f]?\x0f\xf5"),
-    "vpdpbusd": re.compile(rb"\x62[\x02-\xf2][\x05-\x7d][\x40\x48\x50\x58]\x50"),
-}
 
 
 def faults(path: Path, architecture: str, prefix: str, system: str) -> list[str]:
@@ -85,14 +71,8 @@ def _code(elf: ELFFile, architecture: str, integer: bool) -> Iterator[str]:
     sections = (one for one in elf.iter_sections() if one["sh_flags"] & SH_FLAGS.SHF_EXECINSTR)
     code = b"".join(section.data() for section in sections)
     words = np.unique(np.frombuffer(code, "<u4", len(code) // 4))
-    if architecture == "x86_64":
-        absent = [name for name, pattern in _X86_PRODUCTS.items() if not pattern.search(code)]
-    else:
-        absent = [
-            name
-            for name, forms in _ARM_PRODUCTS[architecture].items()
-            if not any((words & mask == bits).any() for mask, bits in forms.items())
-        ]
+    opcodes = {isa.opcode for isa in ARCHITECTURES[architecture].instruction_sets}
+    absent = sorted(opcode.name for opcode in opcodes if not opcode.occurs_in(code))
     if absent and integer:
         yield f"lacks integer kernels: it has no {' and no '.join(absent)}"
     if architecture == "aarch64":

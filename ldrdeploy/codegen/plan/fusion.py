@@ -1,4 +1,4 @@
-"""Fusion: groups nodes into steps, of which only the last node's result is stored whole.
+"""Groups nodes into fused kernels, each of which stores only its last node's result in full.
 
 [convolution] -> depthwise -> [1x1 convolution]      over rolling rows
 anything -> element-wise -> element-wise ...         in registers
@@ -13,12 +13,12 @@ from ldrdeploy.graph import Graph, Node, ops
 
 
 @dataclass(frozen=True)
-class Step:
+class FusedKernel:
     nodes: tuple[Node, ...]
     reads: tuple[str, ...]
     """The stored tensors that it needs."""
     joins: bool = False
-    """A concatenation whose parts are written straight into it, so that nothing is left to run."""
+    """True for a concatenation whose parts are written in place, so that it needs no code."""
 
     @property
     def result(self) -> Node:
@@ -30,7 +30,7 @@ class Step:
         return first if first == last else f"{first} .. {last}"
 
 
-def plan_steps(graph: Graph) -> list[Step]:
+def fuse_nodes(graph: Graph) -> list[FusedKernel]:
     joining = _joining_concatenations(graph)
     groups: list[list[Node]] = []
     group_of: dict[str, list[Node]] = {}
@@ -45,13 +45,13 @@ def plan_steps(graph: Graph) -> list[Step]:
         group.insert(0, node)
         group_of[node.name] = group
 
-    steps = [
-        Step(tuple(group), _reads(graph, group), group[-1].name in joining)
+    fused_kernels = [
+        FusedKernel(tuple(group), _reads(graph, group), group[-1].name in joining)
         for group in reversed(groups)
     ]
-    if any(graph.input.name in step.reads for step in steps):
-        steps.insert(0, Step((graph.input,), ()))
-    return steps
+    if any(graph.input.name in fused.reads for fused in fused_kernels):
+        fused_kernels.insert(0, FusedKernel((graph.input,), ()))
+    return fused_kernels
 
 
 def _fuses(graph: Graph, node: Node, group: list[Node]) -> bool:
@@ -85,7 +85,7 @@ def _fuses(graph: Graph, node: Node, group: list[Node]) -> bool:
 
 
 def _path(graph: Graph, node: Node, result: Node) -> list[Node]:
-    """The nodes after `node`, up to the `result` of its step."""
+    """The nodes after `node`, up to the `result` of its fused kernel."""
     (reader,) = graph.readers(node.name)
     return [reader] if reader is result else [reader, *_path(graph, reader, result)]
 

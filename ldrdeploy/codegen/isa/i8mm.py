@@ -1,13 +1,27 @@
-"""A tile for ARM's matrix instruction."""
+"""The matrix extension of arm64, whose smmla multiplies a 2x8 by an 8x2 matrix of int8."""
 
 from collections.abc import Sequence
 from typing import cast
 
-from ldrdeploy.codegen.integer.sums import Spot, Sums
-from ldrdeploy.codegen.integer.tiles.contract import Term, Tile
-from ldrdeploy.codegen.isa.arm import I8mm
+from ldrdeploy.codegen.isa.dotprod import Dotprod
 from ldrdeploy.codegen.layout import CELL
+from ldrdeploy.codegen.tiles import PixelTile, Spot, Sums, Term, Tile
 from ldrdeploy.codegen.tir import Pointer, Value, shuffle
+
+
+class I8mm(Dotprod):
+    name = "i8mm"
+    qemu_cpu = "max"
+    cpu_test = "cpu_has_dotprod() && getauxval(AT_HWCAP2) >> 13 & 1"
+    features = ("+neon", "+dotprod", "+i8mm")
+
+    def matrix(self, total: Value, activations: Value, weights: Value) -> Value:
+        """Add two pixels' eight activations times two channels' eight weights to a 2x2 sum."""
+        operands = total, activations, weights
+        return total.builder.intrinsic("aarch64.neon.smmla", "int32", 4, *operands)
+
+    def tiles(self, channels: int, split: bool) -> list[type[Tile]]:
+        return [PixelTile, MatrixTile]
 
 
 class MatrixTile(Tile):
@@ -55,7 +69,7 @@ class MatrixTile(Tile):
 
     @staticmethod
     def _zip(terms: list[Value], first: int) -> Value:
-        """Two neighbouring lanes of two terms, as two rows of eight bytes; a missing term is 0."""
+        """Arrange two neighbouring lanes of two terms as a 2x8 matrix. A missing term is 0."""
         lane = first % CELL
         both = [*terms, terms[0].like(0)][:2]
         return shuffle(both, [lane, lane + 4, lane + 1, lane + 5]).view("int8")

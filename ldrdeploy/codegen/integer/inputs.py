@@ -5,39 +5,40 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy.codegen.kernel import Kernel
+from ldrdeploy.codegen.isa.sse4 import SPLIT_BYTES, split_activations
+from ldrdeploy.codegen.kernel import KernelWriter
 from ldrdeploy.codegen.layout import CELL, Layout, padded, round_up
 from ldrdeploy.codegen.tir import Index, Pointer
 from ldrdeploy.graph import Node, arithmetic, ops
 
 
-class Source(Protocol):
-    """An output pixel's input as terms: `rows` by `columns` by `depth` words of four bytes."""
+class ConvInput(Protocol):
+    """The input of one output pixel, as `rows` by `columns` by `depth` words of four bytes."""
 
     rows: int
     columns: int
     depth: int
     regular: tuple[int, int]
-    """The output columns whose position need not be known in advance."""
+    """The range of output columns that touch no padding, and so can share one loop."""
     by_row: bool
     """Whether each output row needs a `fetch` first."""
 
     def fetch(self, y: Index) -> None:
-        """Make ready the input of output row `y`."""
+        """Prepare the input of output row `y`."""
 
     def word(self, y: Index, x: Index, row: Index, column: int, depth: Index) -> Pointer:
         """One term of the output pixel at `y` and `x`."""
 
     def arrange(self, weight: NDArray[np.int8]) -> NDArray[np.int8]:
-        """Weights of [output][row][column][input] as [output][term][4]."""
+        """Rearrange weights from [output][row][column][input] to [output][term][4]."""
 
 
-class Cells:
-    """A stored tensor. Whatever lies outside it is read from one row of zero points."""
+class CellInput:
+    """A stored tensor as input. Padding is read from a row that is filled with zero points."""
 
     by_row = False
 
-    def __init__(self, kernel: Kernel, node: Node, conv: ops.Conv) -> None:
+    def __init__(self, kernel: KernelWriter, node: Node, conv: ops.Conv) -> None:
         self.kernel, self.conv, self.node = kernel, conv, kernel.graph[node.inputs[0]]
         self.tensor = kernel.tensors[self.node.name]
         self.rows, self.columns = conv.kernel
@@ -47,7 +48,7 @@ class Cells:
         self.padding = self._fill_padding() if any(conv.pads) else None
 
     def fetch(self, y: Index) -> None:
-        """All rows are ready."""
+        """A stored tensor needs no preparation."""
 
     def row(self, y: Index, row: Index) -> Pointer:
         """The input under one row of the kernel, for output row `y`."""
@@ -81,3 +82,27 @@ class Cells:
             for x in kernel.builder.loop(0, layout.shape.width, CELL):
                 (row + layout.column(x) + start).store(zeros)
         return row
+
+
+class SplitInput(CellInput):
+    """The input of a 1x1 convolution, for instruction sets that multiply in 16 bits.
+
+    Each row is split into int16 lanes once, so that the tiles need not do it. A word's odd bytes
+    lie `SPLIT_BYTES` after its even ones.
+    """
+
+    by_row = True
+
+    def __init__(self, kernel: KernelWriter, node: Node, conv: ops.Conv) -> None:
+        super().__init__(kernel, node, conv)
+        self.copy = kernel.allocate(2 * self.tensor.layout.row_bytes)
+
+    def fetch(self, y: Index) -> None:
+        for offset in self.kernel.builder.loop(0, self.tensor.layout.row_bytes, SPLIT_BYTES):
+            cells = (self.tensor.row(y) + offset).load("uint8", SPLIT_BYTES)
+            for number, half in enumerate(split_activations(cells)):
+                (self.copy + offset * 2 + SPLIT_BYTES * number).store(half)
+
+    def word(self, y: Index, x: Index, row: Index, column: int, depth: Index) -> Pointer:
+        cell = self.tensor.layout.column(x - x % CELL) + depth // 2 * 2 * CELL * CELL
+        return self.copy + cell * 2 + depth % 2 * CELL * CELL + x % CELL * CELL

@@ -1,4 +1,4 @@
-"""Chains of nodes that only rearrange values, and the single step that can replace one."""
+"""Rewrites that prepare a graph for code generation, and their helpers."""
 
 import math
 from collections.abc import Sequence
@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy.graph import Graph, Node, ops, reference
+from ldrdeploy.graph import Graph, Node, Shape, ops, reference
 
 Positions = NDArray[np.integer]
-"""For each value of a tensor, its row-major position in another."""
+"""For each value of a tensor, its row-major position in another tensor."""
 
 _PERMUTING = (ops.Reshape, ops.Transpose)
 
@@ -23,7 +23,7 @@ class MovePixels(ops.Reshape):
 
 
 def merge_pixel_moves(graph: Graph) -> Graph:
-    """Cutting a map into patches, as MobileViT does, moves whole pixels in the end.
+    """Merge a chain of reshapes that only moves whole pixels, as MobileViT's patches do.
 
     Given:   Reshape -> Transpose -> ... -> Reshape, after which each channel is where it was
     Result:  MovePixels
@@ -45,7 +45,7 @@ def merge_pixel_moves(graph: Graph) -> Graph:
 
 
 def movement_before(graph: Graph, node: Node, kinds: tuple[type, ...]) -> list[Node]:
-    """A tensor, then the float nodes of these kinds that lead from it to `node`."""
+    """The chain of float nodes of these `kinds` that ends at `node`, preceded by its input."""
     chain = [node]
     while isinstance(chain[0].op, kinds) and not chain[0].quantization:
         chain.insert(0, graph[chain[0].inputs[0]])
@@ -71,9 +71,31 @@ def positions_after(chain: Sequence[Node]) -> Positions:
 
 
 def with_nodes(graph: Graph, nodes: Sequence[Node]) -> Graph:
-    """The graph with the last of `nodes` in the place of its namesake, and the rest before it."""
+    """Put the last of `nodes` in the place of the node of that name, with the others before it."""
     place = [node.name for node in graph.nodes].index(nodes[-1].name)
     by_name: dict[str, Node] = {}
     for node in (*graph.nodes[:place], *nodes, *graph.nodes[place + 1 :]):
         by_name.setdefault(node.name, node)
     return replace(graph, nodes=tuple(by_name.values())).without_unused()
+
+
+def spell_out_softmax(graph: Graph) -> Graph:
+    """Express Softmax in other operators, so that it needs no kernel of its own.
+
+    Given:   x -> Softmax
+    Result:  e = exp(x - max(x));  e / sum(e)
+    """
+    return replace(graph, nodes=tuple(part for node in graph.nodes for part in _parts(node)))
+
+
+def _parts(node: Node) -> list[Node]:
+    if not isinstance(node.op, ops.Softmax):
+        return [node]
+    axes = (node.op.axis,)
+    reduced = Shape(*(1 if axis in axes else size for axis, size in enumerate(node.shape)))
+    peak = Node(f"{node.name} (max)", ops.Reduce("max", axes), node.inputs, reduced)
+    lowered = Node(f"{node.name} (sub)", ops.Binary("sub"), (*node.inputs, peak.name), node.shape)
+    powers = Node(f"{node.name} (exp)", ops.Unary("exp"), (lowered.name,), node.shape)
+    total = Node(f"{node.name} (sum)", ops.Reduce("sum", axes), (powers.name,), reduced)
+    shares = replace(node, op=ops.Binary("div"), inputs=(powers.name, total.name))
+    return [peak, lowered, powers, total, shares]

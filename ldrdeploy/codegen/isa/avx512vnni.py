@@ -1,11 +1,34 @@
-"""A tile for the last eight channels on AVX-512."""
+"""AVX-512 with VNNI. The frame kernels also use VBMI where the CPU has it."""
 
 from collections.abc import Sequence
 from functools import reduce
 
-from ldrdeploy.codegen.integer.sums import Spot, Sums
-from ldrdeploy.codegen.integer.tiles.contract import Term, Tile
+from ldrdeploy.codegen.isa.avx2 import Avx2, Avx2Picker
+from ldrdeploy.codegen.isa.avxvnni import AvxVnni
+from ldrdeploy.codegen.isa.contract import Costs, Opcode, Picker, halves
+from ldrdeploy.codegen.isa.sse4 import Sse4Picker
+from ldrdeploy.codegen.tiles import PixelTile, Spot, Sums, Term, Tile
 from ldrdeploy.codegen.tir import Pointer, Value, shuffle
+
+
+class Avx512Vnni(AvxVnni):
+    name = "avx512vnni"
+    cpu_test = """({ struct leaf leaf = cpuid(7, 0);
+        all_set(leaf.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL)
+        && all_set(leaf.ecx, bit_AVX512VNNI) && system_saves(0xE6); })"""
+    opcode = Opcode("vpdpbusd", rb"\x62[\x02-\xf2][\x05-\x7d][\x40\x48\x50\x58]\x50")
+    features = ("+avx512f", "+avx512bw", "+avx512dq", "+avx512vl", "+avx512vnni")
+    vector_bytes = 64
+    registers = 32
+    costs = Costs(
+        dot=0.5, weight=0.2, pixel=0.2, chains=8, depthwise_cells=2, cache_bytes=48 * 1024
+    )
+
+    def tiles(self, channels: int, split: bool) -> list[type[Tile]]:
+        return [PixelTile, PairTile] if 2 * channels == self.lanes else [PixelTile]
+
+    def pickers(self) -> tuple[Picker, ...]:
+        return VbmiPicker(), Avx2Picker()
 
 
 class PairTile(Tile):
@@ -14,6 +37,8 @@ class PairTile(Tile):
     activations  | p0 p1 | p0 p1 | p0 p1 | ...
     weights      | c0 c0 | c1 c1 | c2 c2 | ...
     """
+
+    doubles_weights = True
 
     @property
     def registers(self) -> int:
@@ -45,5 +70,24 @@ class PairTile(Tile):
 
     @property
     def _copies(self) -> int:
-        """Few pairs get a sum each for even and for odd terms, to hide the latency."""
+        """With few pairs, even and odd terms get separate sums, to hide the latency."""
         return 2 if self._pairs < self.isa.costs.chains else 1
+
+
+class _Avx512Vbmi(Avx2):
+    name = "avx512vbmi"
+    vector_bytes = 64
+    features = (*Avx512Vnni.features, "+avx512vbmi")
+
+
+class VbmiPicker(Sse4Picker):
+    isa = _Avx512Vbmi()
+    window_bytes = 128
+    condition = "cpu_has_vbmi"
+    pmaddwd = "x86.avx512.pmaddw.d.512"
+
+    def pairs(self, window: Pointer, offsets: Value) -> tuple[Value, Value]:
+        operands = window.load("uint8", 64), offsets, (window + 64).load("uint8", 64)
+        return halves(
+            window.builder.intrinsic("x86.avx512.vpermi2var.qi.512", "uint8", 64, *operands)
+        )
