@@ -55,6 +55,9 @@ def onnxruntime_float_head(
     model: Path, images: Frames, out: Path, options: ModelOptions | None = None
 ) -> Path:
     """Write ONNX Runtime's QDQ file: per-channel weights, uint8 activations, and a float head."""
+    import ldrdeploy.graph.runtime  # noqa: F401 (imports ONNX Runtime with its telemetry off)
+
+    # isort: split
     from onnxruntime import quantization
 
     name = input_layout(model)[0]

@@ -1,6 +1,5 @@
 """Compile ONNX document localizers to gated INT8 artifacts."""
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -34,9 +33,6 @@ __all__ = [
     "release",
     "verify",
 ]
-
-# OpenVINO, NNCF and ONNX Runtime report usage unless told not to before they are imported.
-os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1", ORT_DISABLE_TELEMETRY="1")
 
 _HOMES = {
     "core.errors": ("InputError", "LdrdeployError"),

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ldrdeploy.core.errors import DataError
-from ldrdeploy.data.images import MAX_PIXELS, over_pixel_limit
+from ldrdeploy.data.images import MAX_PIXELS, over_pixel_limit, reuse_frame_memory
 from ldrdeploy.geometry import Size
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".3gp", ".mpg"})
@@ -26,6 +26,7 @@ class Video:
     """A video that is never sought in, as seeking by frame number is not exact."""
 
     def __init__(self, path: Path) -> None:
+        reuse_frame_memory()
         self.path = path
         # Given a string, OpenCV crashes on a name that is not UTF-8.
         name: Any = bytes(path.absolute())

@@ -63,11 +63,13 @@ def open_session(
     model: onnx.ModelProto, *, threads: int = 1, optimize: bool = True
 ) -> "onnxruntime.InferenceSession":
     """An ONNX Runtime session on the CPU that logs nothing. 0 threads means one per core."""
-    import onnxruntime
+    from ldrdeploy.graph.runtime import onnxruntime
 
+    # If the application imported ONNX Runtime first, this is the only way left to keep the user's
+    # model out of its telemetry.
     onnxruntime.disable_telemetry_events()
-    onnxruntime.set_default_logger_severity(4)
     options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # Fatal errors only. Other errors are raised as exceptions.
     options.intra_op_num_threads = threads
     if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

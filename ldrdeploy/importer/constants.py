@@ -21,6 +21,10 @@ def fold_constants(model: onnx.ModelProto) -> onnx.ModelProto:
     if not _computes_constants(model):
         return model
 
+    # onnxsim imports ONNX Runtime, which must first be imported with its telemetry off.
+    import ldrdeploy.graph.runtime  # noqa: F401
+
+    # isort: split
     import onnxsim
 
     try:

@@ -16,7 +16,8 @@ from tests.backends import graphs
 
 PER_TENSOR = Constraints(activations="per_tensor")
 RUN_MODELS = """
-import sys, numpy, onnxruntime
+import sys, numpy
+from ldrdeploy.graph.runtime import onnxruntime
 for path in sys.argv[2:]:
     session = onnxruntime.InferenceSession(path)
     numpy.save(path + ".npy", session.run(None, {"image": numpy.load(sys.argv[1])})[0])

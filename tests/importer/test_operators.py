@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from ldrdeploy.core.errors import ModelError
+from ldrdeploy.graph.runtime import onnxruntime
 from ldrdeploy.importer import import_model
 from ldrdeploy.importer.operators import OPERATORS
 from ldrdeploy.importer.source import prepare

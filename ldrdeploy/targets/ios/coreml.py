@@ -3,17 +3,19 @@
 import logging
 import threading
 
-logging.getLogger("coremltools").setLevel(logging.ERROR)
+# A level that the application has chosen for this logger is kept.
+if logging.getLogger("coremltools").level == logging.NOTSET:
+    logging.getLogger("coremltools").setLevel(logging.ERROR)
 
-import coremltools  # noqa: E402
-from coremltools.converters.mil import Builder as builder  # noqa: E402
-from coremltools.converters.mil.frontend.milproto import load as milproto  # noqa: E402
-from coremltools.converters.mil.mil import types  # noqa: E402
-from coremltools.converters.mil.mil.passes import pass_pipeline  # noqa: E402
+import coremltools
+from coremltools.converters.mil import Builder as builder
+from coremltools.converters.mil.frontend.milproto import load as milproto
+from coremltools.converters.mil.mil import types
+from coremltools.converters.mil.mil.passes import pass_pipeline
 
 pass_pipeline.tqdm = lambda passes, **_: passes
 
 builder_lock = threading.Lock()
-"""Held while a program is built or read: the builder keeps its state in globals."""
+"""Held while a program is built or read, because the builder keeps its state in globals."""
 
 __all__ = ["builder", "builder_lock", "coremltools", "milproto", "types"]
