@@ -15,7 +15,7 @@ except ModuleNotFoundError as error:
 
 from calibration.export import export
 from calibration.network import IMAGENET_MODEL, Design, LDRNet
-from calibration.training import Plan, train
+from calibration.training import Schedule, train
 from calibration.views import Views, labelled
 from ldrdeploy.data import load_dataset
 
@@ -68,8 +68,8 @@ def main(
         click.echo(line)
         torch.save(network.state_dict(), checkpoint)
 
-    plan = Plan(size, minutes, rate, fresh=start in ("imagenet", "random"))
-    train(network, Views(examples, batch, seed), plan, report)
+    schedule = Schedule(size, minutes, rate, fresh=start in ("imagenet", "random"))
+    train(network, Views(examples, batch, seed), schedule, report)
     report(f"Writing {out}")
     origin = "labelled frames" if data else "generated scenes"
     export(network, size, out, f"LDRNet of width {width} on RGB / 255, trained on {origin}.")

@@ -1,4 +1,4 @@
-"""A new view of a stored frame: geometry, then colour and lens."""
+"""Data augmentation. A *view* is a stored frame with a random warp, colour change and blur."""
 
 import cv2
 import numpy as np

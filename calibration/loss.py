@@ -17,9 +17,10 @@ TURN_WEIGHT = 0.1
 
 
 def total_loss(heads: Mapping[str, Tensor], corners: Tensor, classes: Tensor) -> Tensor:
-    """The mean over a batch. The corners of a frame of class 0 count for nothing.
+    """The mean loss over a batch. The corners of frames without a document (class 0) are ignored.
 
-    With a `turns` head the points may start at any corner, and that head has to say at which.
+    With a `turns` head, the predicted points may start at any corner, and that head is trained to
+    say which one they start at.
     """
     coordinates = [heads[name] for name in ("corners", "borders") if name in heads]
     points = torch.cat(coordinates, 1).unflatten(1, (-1, 2))
@@ -40,7 +41,10 @@ def divide_edges(corners: Tensor, points: int) -> Tensor:
 
 
 def regressions(points: Tensor, corners: Tensor) -> Tensor:
-    """(4, frames): mean L1 distances over the document's size, for each turn of its order."""
+    """The regression loss for each of the four rotations of the corner order, as (4, frames).
+
+    It is the mean L1 distance, divided by the document's size.
+    """
     orders = torch.stack([corners.roll(turn, -2) for turn in range(4)])
     errors = (points - divide_edges(orders, points.shape[-2])).abs().sum(-1).mean(-1)
     return errors / (corners - corners.roll(2, -2)).norm(dim=-1).mean(-1).clamp(min=0.2)

@@ -9,7 +9,7 @@ STAGES = (
     (6, 160, 3, 2),
     (6, 320, 1, 1),
 )
-"""MobileNetV2's expansion, channels, repeats and first stride."""
+"""For each stage: the expansion factor, output channels, number of blocks, and first stride."""
 
 
 def rounded(channels: float) -> int:

@@ -15,7 +15,7 @@ from calibration.mobilenet import STAGES, rounded
 IMAGENET_MODEL = "timm/mobilenetv2_100.ra_in1k"
 
 _FUSED_STAGES = (0, 1, 2, 4)
-"""The last stage at each resolution but the smallest, which the final map stands for."""
+"""The stages for feature fusion: the last at each resolution. The final map covers the smallest."""
 _ORDERS = torch.tensor([(value + 2 * turn) % 8 for turn in range(4) for value in range(8)])
 _SHARPNESS = 200
 
@@ -102,8 +102,9 @@ class LDRNet(nn.Module):
 def outputs(heads: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """The model's outputs, in which `turns` has put the corners in order.
 
-    One dense layer that is unsure which way is up answers between two orders, with a shape that
-    fits neither. This choice is all but hard, and needs no operator that a runtime may lack.
+    When a single dense layer is unsure which way is up, it averages two corner orders into a shape
+    that fits neither. Here a very sharp softmax picks one order. It acts like an argmax, but needs
+    no operator that a runtime might lack.
     """
     found = dict(heads)
     if (turns := found.pop("turns", None)) is not None:
@@ -154,9 +155,9 @@ class _Convolution(nn.Module):
         self.clipped = clipped
 
     def forward(self, features: Tensor) -> Tensor:
-        if self.training or torch.compiler.is_exporting():  # The exporter folds it for good.
+        if self.training or torch.compiler.is_exporting():  # The exporter folds batch norm itself.
             features = self.norm(self._convolve(features, self.filters.weight, None))
-        else:  # Frozen statistics fold into the filters, which shortens a step on a CPU.
+        else:  # Frozen batch norm is folded into the filters, which is faster on a CPU.
             norm = self.norm
             assert norm.running_mean is not None and norm.running_var is not None
             gain = norm.weight * (norm.running_var + norm.eps).rsqrt()

@@ -30,7 +30,7 @@ class Optimizer:
         self._peaks = [(group, group["lr"]) for part in self._parts for group in part.param_groups]
 
     def step(self, gradients: Sequence[Tensor], rate: float) -> None:
-        """Spend the gradients of `parameters`, at the share `rate` of the peak learning rates."""
+        """Update `parameters` from their gradients, at `rate` times the peak learning rates."""
         for parameter, gradient in zip(self.parameters, gradients, strict=True):
             parameter.grad = gradient
         torch.nn.utils.clip_grad_norm_(self.parameters, 2.0, foreach=True)

@@ -1,7 +1,7 @@
-"""Heads that only early training has: where the document lies, and which way is down on it.
+"""Auxiliary heads for early training, which predict the document's mask and its "down" direction.
 
-Eight pooled numbers tell a backbone little about each place in a frame. These tell it at every
-fourth pixel, so that it learns edges and print from far fewer views.
+Eight coordinates after global pooling give the backbone a weak training signal. These heads give it
+a target at every fourth pixel, so it learns edges and print from far fewer views.
 """
 
 import torch
@@ -11,7 +11,7 @@ from torch.nn import functional
 from calibration.mobilenet import STAGES, rounded
 
 _CELLS = {4: 4, 6: 8}
-"""The stages that are read, and how many cells of the answer lie across one of theirs."""
+"""The backbone stages that have an auxiliary head, and the factor by which each head upsamples."""
 
 
 class Scaffold(nn.ModuleList):

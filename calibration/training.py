@@ -18,27 +18,31 @@ from calibration.optimizer import Optimizer
 from calibration.scaffold import Scaffold
 from calibration.views import Views
 
-# Each schedule is shares of the time, and the values at those; between them it is linear.
+# Each schedule is a pair: fractions of the training time, and the values at those times. Values in
+# between are interpolated linearly.
 _RATE = ((0, 0.005, 0.14, 0.15, 0.58, 1), (0.02, 1, 1, 0.65, 0.4, 0))
 _SCAFFOLD = ((0.1, 0.6), (1, 0))
 _SCALES = {0: 4 / 7, 0.22: 5 / 7, 0.56: 1}
-"""From each share of the time on, views have this share of the input's sides, to be quicker."""
+"""Progressive resizing: from each fraction of the time on, views have this share of the full size.
+"""
 _SETTLING = 0.15
-"""From here on batch norm is frozen, as it is in the exported model. A batch's own statistics shift
-every corner a little, which would otherwise limit the precision."""
+"""The fraction of the training time after which batch norm is frozen, as in the exported model.
+
+A batch's own statistics shift every corner a little, which would limit the precision.
+"""
 _SMALLEST_PART = 12
-"""Of a batch. Batch norm takes its statistics from each part alone."""
+"""The fewest frames in one core's part of a batch. Batch norm takes statistics from each part."""
 _REPORTS = 40
 
 
 @dataclass(frozen=True)
-class Plan:
+class Schedule:
     size: tuple[int, int]
     minutes: float
     rate: float = 1
     """A factor on the learning rates."""
     fresh: bool = True
-    """Whether the network is yet to learn what a document is. Only then do views start small."""
+    """Whether the network has not been trained on documents yet. Only then do views start small."""
 
     def size_at(self, done: float) -> list[int]:
         """Small views are a multiple of the backbone's stride, as the usual inputs are."""
@@ -48,18 +52,18 @@ class Plan:
         return [32 * max(1, round(side * scale / 32)) for side in self.size]
 
 
-def train(network: LDRNet, views: Views, plan: Plan, report: Callable[[str], None]) -> None:
+def train(network: LDRNet, views: Views, schedule: Schedule, report: Callable[[str], None]) -> None:
     """Train in place, calling `report` with a line of progress now and then."""
     trainer = _Trainer(network)
-    views.size[:] = plan.size_at(0)
+    views.size[:] = schedule.size_at(0)
     workers = max(1, (os.cpu_count() or 1) // 2)
     start, seen, reports, measures = time.monotonic(), 0, 0, []
     for batch in DataLoader(views, batch_size=None, num_workers=workers, prefetch_factor=8):
-        done = min(1, (time.monotonic() - start) / (60 * plan.minutes))
-        views.size[:] = plan.size_at(done)
+        done = min(1, (time.monotonic() - start) / (60 * schedule.minutes))
+        views.size[:] = schedule.size_at(done)
         if done >= _SETTLING and network.training:
             network.eval()
-        measures.append(trainer.learn(batch, done, plan.rate * float(np.interp(done, *_RATE))))
+        measures.append(trainer.learn(batch, done, schedule.rate * float(np.interp(done, *_RATE))))
         seen += views.batch
         if done * _REPORTS >= reports + 1:
             loss, error, in_order = torch.stack(measures).mean(0).tolist()
@@ -73,7 +77,11 @@ def train(network: LDRNet, views: Views, plan: Plan, report: Callable[[str], Non
 
 
 class _Trainer:
-    """On a CPU each core takes a part of the batch: these layers are too small to share one."""
+    """Runs training steps.
+
+    On a CPU each core takes a part of the batch, because the layers are too small to be split
+    across cores.
+    """
 
     def __init__(self, network: LDRNet) -> None:
         on_gpu = torch.cuda.is_available()
@@ -88,7 +96,10 @@ class _Trainer:
         torch.set_num_threads(1)
 
     def learn(self, batch: Sequence[Tensor], done: float, rate: float) -> Tensor:
-        """Take one step. Returns the loss, the corner error and the share in order."""
+        """Take one step.
+
+        Returns the loss, the corner error, and the share with the right corner order.
+        """
         parts = max(1, min(self._cores, len(batch[0]) // _SMALLEST_PART))
         columns = (column.to(self._device).tensor_split(parts) for column in batch)
         gradients, measures = zip(
@@ -115,7 +126,7 @@ class _Trainer:
 
 
 def _quality(found: Tensor, corners: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
-    """The corner error in the nearest order, and the share of documents whose order that is."""
+    """The corner error under the best rotation of the order, and the share that needs none."""
     share = present / present.sum().clamp(min=1)
     errors, turns = regressions(found, corners).min(0)
     return (errors * share).sum(), ((turns == 0) * share).sum()

@@ -1,4 +1,4 @@
-"""Batches to learn from, which worker processes make from labelled frames or generated scenes."""
+"""Training batches, which worker processes make from labelled frames or generated scenes."""
 
 import multiprocessing
 import os
@@ -27,7 +27,8 @@ _NO_CORNERS = UNIT_SQUARE
 _SCENES_HELD = 6000
 _PLAIN_SHARE = 0.08
 _VIEWS_OF_A_SCENE = 25
-"""A scene takes about thirty times as long to draw as a view of it."""
+"""Each scene is reused this often, since drawing one takes thirty times as long as augmenting it.
+"""
 
 
 class Views(IterableDataset):
@@ -42,7 +43,7 @@ class Views(IterableDataset):
         cv2.setNumThreads(0)
         worker = get_worker_info()
         if worker:
-            os.nice(19)  # It then runs while a training thread waits, and holds none up.
+            os.nice(19)  # The worker then runs only while a training thread is waiting.
         number, workers = (worker.id, worker.num_workers) if worker else (0, 1)
         # A spawn key keeps these scenes apart from the sample's own frames, whatever the seed.
         rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(number,)))
@@ -50,7 +51,8 @@ class Views(IterableDataset):
         held = self.examples or scenes
         drawn = 0
         for made in count(self.batch, self.batch):
-            # While few scenes are held, each view has a new one, or the first would be overused.
+            # At the start, draw a new scene for every view. Otherwise the first few scenes would be
+            # overused.
             while not self.examples and drawn < min(made, 1000 + made // _VIEWS_OF_A_SCENE):
                 scenes.append(_generated(rng))
                 drawn += 1

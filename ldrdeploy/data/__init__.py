@@ -1,9 +1,9 @@
 """Users' frames and labels: reading, splitting, decoding and resizing."""
 
-from ldrdeploy.data.clips import find_repeats
 from ldrdeploy.data.dataset import Dataset, Sample
 from ldrdeploy.data.loading import load_dataset
 from ldrdeploy.data.partition import Traces, held_out, split
+from ldrdeploy.data.repeats import find_repeats
 from ldrdeploy.data.stream import Frame, frames, read_frame
 
 __all__ = [

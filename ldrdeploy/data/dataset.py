@@ -1,4 +1,4 @@
-"""Frames and what is known of them, without their pixels."""
+"""A dataset: the paths, sizes and labels of frames, without their pixels."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -21,9 +21,9 @@ class Sample:
     """What to call the frame in a report. It is never an absolute path."""
     path: Path
     size: Size
-    """Of the upright image, after EXIF or video rotation."""
+    """The width and height of the upright image, after EXIF or video rotation."""
     clip: str
-    """Shared by the frames of one video. A photo on its own has its name here."""
+    """The same for all frames of one video. For a single photo, this is the photo's name."""
     position: int | None = None
     """The frame's place in the video at `path`, from 0."""
     corners: Points | None = None
@@ -36,7 +36,7 @@ class Sample:
     outline: Points | None = None
     """A labelled polygon of more than four points. `corners` are fitted to it, or to `mask`."""
     picture: str = ""
-    """Shared by the copies of one frame. This and the next two are set by `find_repeats`."""
+    """The same for all copies of one frame. `find_repeats` sets this and the next two fields."""
     stated_clip: str = ""
     """The clip that the labels state, in a normal form; empty where they state none."""
     signature: Signature | None = None
@@ -60,7 +60,7 @@ class Dataset:
     clicked first. Either way, they run round the document in the direction of tl, bl, br, tr.
     """
     notes: tuple[str, ...] = ()
-    """What was resolved while reading, in sentences that the user should be shown."""
+    """Sentences for the user about the assumptions and corrections that were made while reading."""
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -12,11 +12,11 @@ from ldrdeploy import geometry
 from ldrdeploy.geometry import Points
 
 _REACHES = (0.25, 0.06)
-"""How far from a side its points are looked for in each round, against the document's size."""
+"""For each round of fitting, how far from a side to look for points, relative to the document."""
 _TOLERANCE = 0.006
-"""How far from a line the points that lie on it may be, likewise."""
+"""How far from a line a point may be and still count as on it, relative to the document's size."""
 _PAIRS = np.triu_indices(12, 3)
-"""Of twelve points along a side, those far enough apart to draw a line through."""
+"""The pairs of twelve points along a side that are far enough apart to define a line."""
 
 
 def fit_polygon(points: Points) -> Points | None:
@@ -50,7 +50,10 @@ def fit_sides(extent: Points, edge: Points, slack: float) -> Points | None:
 
 
 def _line(start: Points, end: Points, edge: Points, reach: float, tolerance: float) -> Points:
-    """The homogeneous line that most points near a side lie on, or the side if they are few."""
+    """Fit a line, in homogeneous coordinates, to the points near a side.
+
+    With few, keep the side.
+    """
     length = np.linalg.norm(end - start)
     x, y = (end - start) / length
     along, across = ((edge - start) @ [[x, -y], [y, x]]).T

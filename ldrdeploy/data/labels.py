@@ -1,4 +1,4 @@
-"""What a format's reader hands over: labels as they were written, before any image is opened."""
+"""The result of every format's reader: labels as written, before any image is opened."""
 
 import re
 from collections import defaultdict
@@ -33,7 +33,7 @@ class Shape:
     box: bool = False
     """Whether it is only a bounding box, which says nothing of corners."""
     origin: str = ""
-    """Its own line, in a format that has one for each shape."""
+    """Where the shape is in its file, for formats that have a line for each shape."""
 
     @property
     def is_drawn(self) -> bool:
@@ -46,7 +46,7 @@ class Dot:
     """A point that was placed on its own, and may be one corner of a document."""
 
     point: Points
-    """Of shape (1, 2)."""
+    """The x and y, as an array of shape (1, 2)."""
     name: str
     group: object = None
     """Shared by the points of one document, where the labelling tool groups them."""
@@ -58,7 +58,7 @@ class Label:
 
     file: Path
     origin: str
-    """Where to send the user: `labels.csv, line 14`."""
+    """The label's place, for messages: `labels.csv, line 14`."""
     image: str
     """The image or video as the label names it, perhaps without its extension."""
     shapes: Sequence[Shape] = ()
@@ -77,7 +77,10 @@ class Label:
 
 
 class Notes:
-    """What was resolved while reading. Each kind is said once, with its count and first case."""
+    """Collects the assumptions and corrections made while reading.
+
+    Each kind gives one sentence for the user, with its first case and the number of others.
+    """
 
     def __init__(self) -> None:
         self._cases: dict[str, list[str]] = defaultdict(list)
@@ -100,7 +103,7 @@ def plain(name: object) -> str:
 
 
 def corner_name(name: object) -> str | None:
-    """`Top left` is `tl`."""
+    """The short name of a corner, such as `tl` for `Top left`, or None for any other name."""
     return _CORNER_SPELLINGS.get(plain(name).replace("corner", ""))
 
 
@@ -117,8 +120,8 @@ def keypoints(points: Points, names: Sequence[object], kind: str, origin: str) -
 def with_dots(shapes: list[Shape], dots: Sequence[Dot], origin: str) -> list[Shape]:
     """Add the documents that were labelled as four separate points.
 
-    Points that are named as corners are the document, whatever else was drawn. Beside an outline,
-    points that do not come in fours are landmarks of some other kind.
+    If the points are named as corners, they are the document, and other shapes are ignored. If the
+    frame also has an outline, groups that are not of four points are ignored as other landmarks.
     """
     groups: dict[object, list[Dot]] = defaultdict(list)
     for dot in dots:

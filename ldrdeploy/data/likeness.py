@@ -7,8 +7,8 @@ Each frame is reduced to a `Signature` with two parts:
   out the edges of large shapes, ruled lines and sensor noise, which separate pages from one
   scanner have in common. What remains agrees only where the same surface is seen again.
 
-A signature keeps no brightness within a cell, and nothing finer than about a thirtieth of the
-frame. No text or face can be made out in one, so a release may store them.
+A signature holds no brightness within a cell, and nothing finer than about a thirtieth of the
+frame. No text or face can be made out in one, so a release may store signatures.
 """
 
 from enum import IntEnum
@@ -29,7 +29,7 @@ _CELL = SIDE // CELLS
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _BLUR = 1.5
 _SMALLEST_DETAIL = 0.35
-"""In grey levels. Rounding and JPEG compression leave less than this."""
+"""The faintest detail that counts, in grey levels. Rounding and JPEG artefacts are fainter."""
 _NOISE_MARGIN = 2.2
 """Detail has to exceed this many standard deviations of the noise."""
 _EDGE_MARGIN = 0.04
@@ -44,14 +44,14 @@ _DETAILED = 0.15
 _ENOUGH_CELLS = 6
 """With fewer cells to compare, a frame counts as blank."""
 _LEAST_OVERLAP = 0.12
-"""Frames whose detail correlates less than this, wherever they are laid, are unrelated."""
+"""Frames are unrelated if their detail correlates less than this at every offset."""
 _AGREEMENT = 0.5
 """The correlation above which a cell shows the same detail in both frames."""
 _MAY_DIFFER = (0.1, 0.2, 0.3)
-"""The share of cells that may differ within a scene that has moved by no pixel, one, or more.
+"""The share of cells that may differ within one scene, after a move of 0, 1, or more pixels.
 
-A moving camera blurs some cells and changes reflections. Under a camera that stands still, cells
-that differ mean another document.
+A moving camera blurs some cells and changes reflections. If the camera has not moved, cells that
+differ mean that another document has been put down.
 """
 
 
@@ -82,7 +82,9 @@ def sign(rgb: NDArray[np.uint8]) -> Signature:
 
 
 def _crossings(image: NDArray[np.floating]) -> NDArray[np.float32]:
-    """The mixed second derivative, in axes that follow the lines nearby, so that those cancel.
+    """A filter that responds to texture but not to straight lines.
+
+    It is the mixed second derivative, in axes that are rotated to follow the lines nearby.
 
     The direction of the lines comes from the structure tensor. Where none stands out, the axes
     stay level and upright.
@@ -114,7 +116,8 @@ def _noise(rgb: NDArray[np.uint8]) -> float:
         for x in (0, 1)
     )
     differences = np.abs(top_left - top_right - bottom_left + bottom_right) / 2
-    # The lower quartile is taken where the frame is flat. For normal noise it is 0.32 deviations.
+    # The lower quartile of the differences comes from flat parts of the frame. For Gaussian noise
+    # it equals 0.32 standard deviations.
     per_pixel = np.quantile(differences, 0.25) / 0.32
     # Shrinking averages the noise, and the derivative's filter passes about 0.16 of what is left.
     return float(0.16 * per_pixel * min(SIDE / np.sqrt(height * width), 2))
@@ -184,7 +187,8 @@ def _cell_correlations(ours: NDArray[np.float32], aligned: NDArray[np.float32]) 
     products = np.einsum("mycxd,ycxd->myx", windows, cells)
     energies = np.einsum("mycxd,mycxd->myx", windows, windows) * np.abs(cells).sum((1, 3))
     correlations = (products / np.sqrt(energies + 1)).reshape(*moves, CELLS, CELLS)
-    # Among so many moves one fits by chance, so a cell must take one that suits its neighbours.
+    # Among so many offsets, one may match by chance. So each cell takes the offset that is best for
+    # it and its neighbours together.
     nearby = maximum_filter(correlations, (3, 3, 1, 1)).reshape(-1, CELLS, CELLS)
     chosen = uniform_filter(nearby, (1, 3, 3), mode="constant").argmax(0)
     return np.take_along_axis(nearby, chosen[None], 0)[0]

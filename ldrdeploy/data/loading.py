@@ -1,5 +1,6 @@
-"""From the path that a user gives to a checked dataset."""
+"""Loads and checks a dataset, given the path of a label file or a folder."""
 
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,15 +9,17 @@ from pathlib import Path
 
 from ldrdeploy.core.errors import DataError
 from ldrdeploy.core.progress import track
-from ldrdeploy.data.clips import assign_clips
 from ldrdeploy.data.dataset import Dataset, Sample
 from ldrdeploy.data.files import Tree, fold, is_media
 from ldrdeploy.data.formats import READERS, mask_images, recognise, yolo, yolo_splits
 from ldrdeploy.data.images import image_header
+from ldrdeploy.data.label_file import LabelFile, UnreadableFile
 from ldrdeploy.data.labels import Label, Notes, some
+from ldrdeploy.data.repeats import assign_clips
 from ldrdeploy.data.resolving import resolve
-from ldrdeploy.data.source import Source, UnreadableFile
 from ldrdeploy.data.video import Video, is_video
+
+logger = logging.getLogger(__name__)
 
 _LABEL_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".xml", ".csv.gz")
 _FORMATS = ", ".join([*READERS, mask_images.NAME])
@@ -51,6 +54,8 @@ def _labelled(path: Path) -> Dataset:
             labels = yolo.settle(labels)
     if not labels:
         raise DataError(f"{path} is in the format of {name}, but lists no frames with labels.")
+    logger.debug("Format of %s: %s, with %d labels", path, name, len(labels))
+    logger.debug("Looking for the labelled frames under %s", tree.root)
     samples, own_corners = resolve(labels, tree, notes)
     if path.is_dir():
         for file in _without_labels(samples, tree):
@@ -71,7 +76,7 @@ def _without_labels(samples: Sequence[Sample], tree: Tree) -> list[Path]:
 
 
 def _read_file(path: Path, tree: Tree, notes: Notes) -> tuple[str, list[Label]]:
-    found = None if is_media(path.name) else recognise(Source(path, tree.name(path), notes))
+    found = None if is_media(path.name) else recognise(LabelFile(path, tree.name(path), notes))
     if found is None:
         raise DataError(f"{path} holds no labels. These formats are read: {_FORMATS}.")
     return found
@@ -85,7 +90,7 @@ def _read_folder(folder: Path, tree: Tree, notes: Notes) -> tuple[str, list[Labe
     candidates = [file for file in inside.files if file.name.lower().endswith(_LABEL_SUFFIXES)]
     for file in track(candidates, "Reading label files"):
         try:
-            found = recognise(Source(file, tree.name(file), notes))
+            found = recognise(LabelFile(file, tree.name(file), notes))
         except UnreadableFile as fault:
             others[file] = fault
             continue
@@ -112,14 +117,14 @@ def _read_folder(folder: Path, tree: Tree, notes: Notes) -> tuple[str, list[Labe
 def _check_passed_over(
     others: dict[Path, UnreadableFile | None], read: Sequence[Path], tree: Tree, notes: Notes
 ) -> None:
-    """A file of the same type as the labels may be one of them, damaged."""
+    """Check the files that no reader accepted, since one may be a damaged label file."""
     suffixes, folders = {file.suffix.lower() for file in read}, {file.parent for file in read}
     for file, fault in others.items():
         alike = file.suffix.lower() in suffixes
         if fault and (alike or not (read or tree.masks)):
             raise fault
         # An empty text file is how YOLO says "no document".
-        if not alike or (file.suffix.lower() == ".txt" and Source(file, "", notes).is_blank):
+        if not alike or (file.suffix.lower() == ".txt" and LabelFile(file, "", notes).is_blank):
             continue
         if file.parent in folders and fold(file.stem) in tree.stems:
             raise DataError(f"{tree.name(file)} is not in the format of the labels beside it.")
@@ -137,6 +142,7 @@ def _unlabelled(path: Path) -> Dataset:
             samples += _frames_of(file, tree)
     if not samples:
         raise DataError(f"{path} holds no images or videos.")
+    logger.debug("Found %d frames without labels in %s", len(samples), path)
     return Dataset(tuple(assign_clips(samples)), labelled=False, notes=notes.sentences())
 
 

@@ -21,7 +21,10 @@ _CLASSES = 32
 
 
 def read_mask(path: Path) -> Mask:
-    """Where a mask is not black or transparent, be it 0 and 255, class numbers or colours."""
+    """Read a mask, in which every pixel that is neither black nor transparent is the document.
+
+    The file may hold 0 and 255, class numbers, or colours.
+    """
     with open_image(path) as image:
         lossy = image.format == "JPEG"
         ImageOps.exif_transpose(image, in_place=True)
@@ -37,13 +40,14 @@ def read_mask(path: Path) -> Mask:
         grey = image.mode != "P" and len(image.getbands()) == 1
         bands = [image] if grey else image.convert("RGB").split()
         levels = np.maximum.reduce([np.asarray(band) for band in bands])
-    # Soft edges and JPEG's ringing are not the document, but class 1 beside class 2 is.
+    # Masks with bright values are thresholded at half, to ignore soft edges and JPEG ringing. In a
+    # mask of small class numbers, every class above 0 counts.
     top = levels.max()
     return levels > (top / 2 if top > 100 or lossy or levels.dtype.kind == "f" else 0)
 
 
 def _has_void(counts: list[int]) -> bool:
-    """Whether a histogram is of a background, small class numbers and a thinner band of void."""
+    """Whether a histogram fits Pascal VOC: background, small class numbers, and a little void."""
     return bool(
         counts[0]
         and 0 < counts[_VOID] < sum(counts[1:_CLASSES])
@@ -52,7 +56,7 @@ def _has_void(counts: list[int]) -> bool:
 
 
 def resize_mask(mask: Mask, size: Size) -> Mask:
-    """The pixels that the document covers at least half of."""
+    """Resize a mask. A pixel is set if the document covers at least half of it."""
     return cv2.resize(mask.astype(np.float32), size, interpolation=cv2.INTER_AREA) >= 0.5
 
 
@@ -88,7 +92,7 @@ def fit_mask(mask: NDArray[np.floating] | Mask, least_area: float = 0.002) -> Po
 
 
 def _crossings(mask: NDArray[np.floating] | Mask, pixels: NDArray[np.integer]) -> Points:
-    """Where the mask falls through 0.5 next to a contour's pixels. The frame's edge gives none."""
+    """The sub-pixel points by a contour where the mask crosses 0.5. The frame's edge has none."""
     found = []
     for step in np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]):
         x, y = np.clip(pixels + step, 0, np.subtract(mask.shape[::-1], 1)).T

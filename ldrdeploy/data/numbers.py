@@ -23,7 +23,7 @@ _NOTHING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "\u20
 
 
 class Numbers:
-    """Reads the numbers of one file, whose other numbers settle what 1,234 means."""
+    """Reads the numbers of one file. An ambiguous one, such as 1,234, is decided by the others."""
 
     def __init__(self, cells: Iterable[str]) -> None:
         self._cells = cells
@@ -38,13 +38,13 @@ class Numbers:
         return value
 
     def points(self, cells: Sequence[object], origin: str) -> Points:
-        """From x, y, x, y..."""
+        """Read points from cells in the order x, y, x, y and so on."""
         if len(cells) % 2:
             raise DataError(f"{origin} has {len(cells)} coordinates, which are not x, y pairs.")
         return np.array([self(cell, origin) for cell in cells]).reshape(-1, 2)
 
     def pairs(self, pairs: Iterable[Sequence[object]], origin: str) -> Points:
-        """From (x, y), (x, y)..."""
+        """Read points from (x, y) pairs of cells."""
         return self.points([value for x, y in pairs for value in (x, y)], origin)
 
     def whole(self, cell: object, origin: str) -> int:
@@ -72,7 +72,7 @@ class Numbers:
 
 
 ungrouped = Numbers(["0.0", "0,0"])
-"""For the formats that no spreadsheet writes, which have no thousands separators."""
+"""The reader for formats that only programs write, which never have thousands separators."""
 
 
 def parse(text: str) -> float | None:

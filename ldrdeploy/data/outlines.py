@@ -1,4 +1,4 @@
-"""From the shapes that a label draws to one document's corners, in the upright image's pixels."""
+"""Turns the shapes of a label into one document's corners, in the upright image's pixels."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,11 @@ from ldrdeploy.data.labels import Label, Notes, Shape
 from ldrdeploy.geometry import Points, Size
 
 _LARGEST_FRACTION = 4
-"""Corners can lie outside the frame, but no document fits in its first 4 pixels."""
+"""Coordinates up to this are read as fractions.
+
+A fraction can exceed 1, because corners may lie outside the frame, but no real document fits within
+4 pixels of the origin.
+"""
 
 
 def document_shape(label: Label, notes: Notes) -> Shape | None:
@@ -36,7 +40,11 @@ def in_fractions(shape: Shape) -> bool:
 
 
 def to_pixels(shape: Shape, label: Label, size: Size, orientation: int, notes: Notes) -> Points:
-    """Undo fractions, a later resizing of the image, or a labelling tool that ignored EXIF."""
+    """Convert a shape to the upright image's pixels.
+
+    It may be in fractions, drawn on another size of the image, or drawn by a tool that ignored
+    EXIF.
+    """
     drawn_on = label.size or size
     fractions = shape.points if in_fractions(shape) else shape.points / drawn_on
     if drawn_on == size:
@@ -58,10 +66,10 @@ def to_pixels(shape: Shape, label: Label, size: Size, orientation: int, notes: N
 
 
 class RotationCheck:
-    """Whether the labels of photos that EXIF turns on their side fit the way that they are read.
+    """Detects labels that were drawn on photos without their EXIF rotation of 90 degrees.
 
-    One corner outside the frame proves nothing, since documents do leave the frame. But labels
-    made on the photos the other way up overshoot one side often, and the other side hardly ever.
+    One corner outside the frame proves nothing, since documents do leave the frame. But if width
+    and height were swapped, many labels overshoot one side of the frame, and almost none the other.
     """
 
     def __init__(self) -> None:
@@ -102,7 +110,7 @@ def _fits_only(points: Points, size: Size) -> bool:
 
 
 def to_corners(points: Points, shape: Shape, label: Label, notes: Notes) -> tuple[Points, bool]:
-    """Corners that run as tl, bl, br, tr do, and whether the first is known to be tl."""
+    """Order the corners like tl, bl, br, tr, and say whether the first is known to be tl."""
     if len(points) != 4 or not geometry.is_convex(points):
         points = np.array(list(dict.fromkeys(map(tuple, points))))
         if len(points) > 4 and (fitted := fit_polygon(points)) is not None:

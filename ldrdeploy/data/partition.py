@@ -1,4 +1,4 @@
-"""Keeping the frames that calibrate apart from the frames that gate."""
+"""Keeps the calibration frames apart from the frames of the accuracy check."""
 
 import hashlib
 from collections import defaultdict
@@ -10,17 +10,16 @@ from pathlib import Path
 import numpy as np
 
 from ldrdeploy.core.errors import DataError
-from ldrdeploy.data.clips import HOW_TO_STATE_CLIPS, find_repeats
 from ldrdeploy.data.dataset import Dataset
 from ldrdeploy.data.likeness import Likeness, Signature
-from ldrdeploy.data.repeats import Groups, join_alike
+from ldrdeploy.data.repeats import HOW_TO_STATE_CLIPS, Groups, find_repeats, join_alike
 
 
 def split(dataset: Dataset, limit: int = 256, share: float = 0.25) -> tuple[Dataset, Dataset]:
     """Return (calibration, evaluation), which have no clip and no frame in common.
 
-    `share` of the clips calibrate, spread over the classes, and give at most `limit` frames. The
-    choice follows from the frames' content, and not from their names or order.
+    A `share` of the clips, spread over the classes, is used for calibration, and gives at most
+    `limit` frames. The choice depends on the frames' content, and not on their names or order.
     """
     dataset = find_repeats(dataset)
     keys, by_clip = dataset.keys(), defaultdict(list)
@@ -30,8 +29,9 @@ def split(dataset: Dataset, limit: int = 256, share: float = 0.25) -> tuple[Data
     if len(groups) < 2:
         guessed = not dataset[0].stated_clip and dataset[0].position is None
         raise DataError(
-            f"All frames belong to one clip ({dataset[0].clip}), which cannot both calibrate and "
-            "gate. Pass frames of other scenes as --calibration; they need no labels."
+            f"All frames belong to one clip ({dataset[0].clip}), which cannot be used both for "
+            "calibration and for the accuracy check. Pass frames of other scenes as --calibration; "
+            "they need no labels."
             + (f" The frames look like one video. {HOW_TO_STATE_CLIPS}." if guessed else "")
         )
     groups.sort(key=lambda group: min((dataset[i].class_name, keys[i]) for i in group))
@@ -45,7 +45,7 @@ def split(dataset: Dataset, limit: int = 256, share: float = 0.25) -> tuple[Data
 
 @dataclass(frozen=True)
 class Traces:
-    """What it takes to recognise the frames that calibrated, and other frames of their clips."""
+    """The hashes and signatures by which calibration frames and their clips are recognised."""
 
     keys: Sequence[str]
     """Hashes of the files."""
@@ -74,7 +74,7 @@ class Traces:
 
 
 def held_out(dataset: Dataset, calibration: Traces, what: str = "--calibration") -> Dataset:
-    """`dataset` less every clip that has a frame, or a scene, in common with the calibration.
+    """Remove from `dataset` every clip that shares a frame or a scene with the calibration frames.
 
     A note says how many frames were left out. `what` names the calibration frames in it.
     """
@@ -103,8 +103,9 @@ def held_out(dataset: Dataset, calibration: Traces, what: str = "--calibration")
         )
     if not kept:
         raise DataError(
-            f"Every frame of --data belongs to a clip that {what} has frames of, and frames "
-            f"that calibrate never gate. Use other frames for one of the two.{advice}"
+            f"Every frame of --data belongs to a clip that {what} has frames of, and a clip "
+            "that was used for calibration may never gate a release. "
+            f"Use other frames for one of the two.{advice}"
         )
     count = len(dataset) - len(kept)
     note = f"{count} frames were left out, since {what} has frames of their clips.{advice}"
@@ -112,7 +113,7 @@ def held_out(dataset: Dataset, calibration: Traces, what: str = "--calibration")
 
 
 def _look_alike(dataset: Dataset, own: Traces, calibration: Traces) -> set[str]:
-    """The clips of `dataset` in which a frame looks like one that calibrated."""
+    """The clips of `dataset` in which some frame looks like a calibration frame."""
     count, others = len(dataset), len(calibration.signatures)
     if not others:
         return set()
@@ -122,7 +123,10 @@ def _look_alike(dataset: Dataset, own: Traces, calibration: Traces) -> set[str]:
     stated = np.array([bool(name) for name in (*own.clips, *calibration.clips)])
 
     def join(least: Likeness, chosen: np.ndarray) -> None:
-        """Compare the chosen frames of the two sets. Each clip can join the calibration's only."""
+        """Compare the chosen frames with the calibration's.
+
+        Evaluation clips never join each other.
+        """
         indices = np.flatnonzero(chosen)
         if len(set(calibrated[indices])) < 2:
             return
@@ -135,7 +139,8 @@ def _look_alike(dataset: Dataset, own: Traces, calibration: Traces) -> set[str]:
         for first, second in join_alike([signatures[i] for i in indices], local, least, sides):
             groups.join(indices[first], indices[second])
 
-    # As within one set, two clips that are both stated are trusted unless they share a picture.
+    # As within one set, two clips that the labels both state count as separate scenes unless they
+    # share a picture.
     join(Likeness.SAME_PICTURE, np.ones(count + others, bool))
     join(Likeness.SAME_SCENE, ~stated | calibrated)
     join(Likeness.SAME_SCENE, stated != calibrated)

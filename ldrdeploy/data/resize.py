@@ -118,7 +118,8 @@ def filter_weights(source: int, target: int, filter: Filter, enlarged: bool) -> 
     If the image is `enlarged` along either axis, `area` has only two taps along both, as OpenCV's
     has: the second pixel takes the weights of those after it.
 
-    Positions are whole numbers: a source pixel is 2 * target long, and a result pixel 2 * source.
+    To keep positions integers, a source pixel is 2 * target units long, and a result pixel 2 *
+    source.
     """
     unit = 2 * (max(source, target) if filter.antialiases else target)
     reach = unit * len(filter.curve) if filter.curve else source + target
@@ -151,7 +152,10 @@ def filter_weights(source: int, target: int, filter: Filter, enlarged: bool) -> 
 
 
 def _filtered(image: NDArray[np.uint8], size: Size, filter: Filter) -> NDArray[np.uint8]:
-    """Floats hold these integers exactly: float32 those of the first pass, float64 the second's."""
+    """Apply a filter with float matrix products, which are fast and here also exact.
+
+    The sums of the first pass are integers that fit float32, and those of the second fit float64.
+    """
     if abs(image.strides[0]) < abs(image.strides[1]):
         lying = _filtered(image.swapaxes(0, 1), (size[1], size[0]), filter)
         return np.ascontiguousarray(lying.swapaxes(0, 1))

@@ -1,4 +1,4 @@
-"""Joining labels to their images. What is in doubt is noted, and what is wrong is refused."""
+"""Matches labels with their images. A doubtful label gets a note, and a wrong one is refused."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -11,8 +11,7 @@ from ldrdeploy.core.errors import DataError
 from ldrdeploy.core.progress import track
 from ldrdeploy.data import outlines
 from ldrdeploy.data.dataset import Sample
-from ldrdeploy.data.files import Tree
-from ldrdeploy.data.finding import Finder
+from ldrdeploy.data.files import Finder, Tree
 from ldrdeploy.data.images import image_header
 from ldrdeploy.data.labels import Label, Notes, Shape
 from ldrdeploy.data.video import Video, is_video

@@ -23,9 +23,9 @@ _DECODING_BYTES = 512 << 20
 """How much memory all the images that are being decoded may take together."""
 _BYTES_PER_PIXEL = 10
 _VIDEOS_AT_ONCE = 3
-"""Each codec brings threads and buffers of its own."""
+"""This is limited because each video decoder has threads and buffers of its own."""
 _WAITING_BYTES = 96 << 20
-"""For the resized frames of the next videos."""
+"""How much memory the resized frames of later videos may take while they wait for their turn."""
 
 Result = TypeVar("Result")
 
@@ -72,7 +72,7 @@ def frames(dataset: Dataset, size: Size | None, resize: str = "bilinear") -> Ite
             pool, decoder = stack.enter_context(ThreadPoolExecutor(threads)), _Decoder()
             return lambda sample: pool.submit(load, sample, decoder)
 
-        # A video's frames have to be taken in turn, so each video keeps to one thread.
+        # A video can only be decoded in order, so all of its frames go to the same thread.
         images, others = lane(workers), [lane(1) for _ in range(min(workers, _VIDEOS_AT_ONCE))]
         lanes = dict(zip(videos, cycle(others)))
         yield from read_ahead((lanes.get(s.path, images)(s) for s in dataset), ahead)

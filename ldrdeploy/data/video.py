@@ -15,7 +15,10 @@ from ldrdeploy.geometry import Size
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".3gp", ".mpg"})
 _WHOLE, _SPARE_FRAMES = 0.9, 5
-"""A whole video can end a little early: its sound may go on, or its start may be trimmed."""
+"""A video counts as complete if it has this share of its stated frames, less the spare ones.
+
+An intact video can fall a little short, if its sound runs longer or its start was trimmed.
+"""
 
 
 def is_video(name: Path | str) -> bool:
@@ -23,7 +26,7 @@ def is_video(name: Path | str) -> bool:
 
 
 class Video:
-    """A video that is never sought in, as seeking by frame number is not exact."""
+    """A video that is only read forwards, because seeking by frame number is not exact."""
 
     def __init__(self, path: Path) -> None:
         reuse_frame_memory()
@@ -51,7 +54,8 @@ class Video:
             seconds = get(cv2.CAP_PROP_POS_MSEC) / 1000
             if (self.position - 1) % step == 0:
                 yield self.position - 1, self._pixels()
-        # Where the rate varies the count is an estimate, so the time has to fall short too.
+        # With a variable frame rate the stated count is only an estimate. So a video counts as cut
+        # off only if its duration falls short too.
         stated = get(cv2.CAP_PROP_FRAME_COUNT)
         if max(self.position, seconds * get(cv2.CAP_PROP_FPS)) + _SPARE_FRAMES < _WHOLE * stated:
             raise DataError(
@@ -60,7 +64,7 @@ class Video:
             )
 
     def read(self, position: int) -> NDArray[np.uint8]:
-        """A frame that is not behind the last one read."""
+        """Read the frame at `position`, which must not be before the last one read."""
         while self.position <= position:
             if not self._advance():
                 raise DataError(
@@ -69,7 +73,10 @@ class Video:
         return self._pixels()
 
     def require(self, position: int) -> None:
-        """Fail now if there is no such frame. Only one past the header's count is looked for."""
+        """Raise an error if there is no such frame.
+
+        Only a frame beyond the header's count is checked.
+        """
         if position >= self._capture.get(cv2.CAP_PROP_FRAME_COUNT):
             self.read(position)
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 FRACTION_BITS = 5
-"""Sums keep this many bits of fraction: the most that leave int16 room for a bright, pure blue."""
+"""The fraction bits of the sums. With more, a bright, pure blue would overflow int16."""
 _STANDARDS = {
     "YUV_FULL": (0.299, 0.114, False),
     "YUV_VIDEO": (0.299, 0.114, True),

@@ -1,4 +1,4 @@
-"""From an ONNX file, however it was exported, to the pruned canonical graph."""
+"""Imports an ONNX file from any exporter as the canonical graph, and prunes unused outputs."""
 
 from ldrdeploy.importer.model import ImportedModel, import_model
 from ldrdeploy.importer.options import ModelOptions

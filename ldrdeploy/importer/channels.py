@@ -1,24 +1,24 @@
-"""Linear maps and selections of channels, which import builds and passes recognise."""
+"""Builds and recognises operations on channels: dense layers, selections and concatenations."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ldrdeploy.graph import Node, ops
-from ldrdeploy.importer.draft import Draft
+from ldrdeploy.importer.draft import DraftGraph
 from ldrdeploy.importer.limits import check_tensor
 
 Indices = NDArray[np.integer]
 
 
-def dense(draft: Draft, source: Node, matrix: ArrayLike, bias: ArrayLike = 0) -> Node:
-    """`matrix` (outputs, inputs) applied at every position."""
+def dense(draft: DraftGraph, source: Node, matrix: ArrayLike, bias: ArrayLike = 0) -> Node:
+    """A 1x1 convolution that applies `matrix` (outputs, inputs) at every position."""
     weight = np.ascontiguousarray(matrix, np.float32)[:, :, None, None]
     conv = ops.Conv(weight, np.full(len(weight), bias, np.float32))
     return draft.add(conv, [source], (len(weight), *source.shape[1:]))
 
 
-def select(draft: Draft, source: Node, channels: ArrayLike) -> Node:
-    """These channels of `source`: a Slice if they are evenly spaced, else a 0/1 dense layer."""
+def select(draft: DraftGraph, source: Node, channels: ArrayLike) -> Node:
+    """Select channels with a Slice if they are evenly spaced, or else with a 0/1 dense layer."""
     indices = np.asarray(channels)
     if np.array_equal(indices, np.arange(source.shape.channels)):
         return source
@@ -29,7 +29,7 @@ def select(draft: Draft, source: Node, channels: ArrayLike) -> Node:
     return dense(draft, source, indices[:, None] == np.arange(source.shape.channels))
 
 
-def selected(draft: Draft, node: Node) -> Indices | None:
+def selected(draft: DraftGraph, node: Node) -> Indices | None:
     """The channels that `node` picks from its input, if that is all it does."""
     match op := node.op:
         case ops.Slice() if draft.sources(node)[0].shape[1:] == node.shape[1:]:
@@ -41,7 +41,7 @@ def selected(draft: Draft, node: Node) -> Indices | None:
     return None
 
 
-def join(draft: Draft, parts: list[Node]) -> Node:
+def join(draft: DraftGraph, parts: list[Node]) -> Node:
     """The channels of `parts`, one after another."""
     channels = sum(part.shape.channels for part in parts)
     if len(parts) == 1:

@@ -12,8 +12,11 @@ from ldrdeploy.graph import Graph, Node, Shape, ops
 from ldrdeploy.importer.limits import check_tensor
 
 
-class Draft:
-    """Nodes that know their readers. No name in it comes from the model's file."""
+class DraftGraph:
+    """A mutable graph that tracks each node's readers.
+
+    Nodes are numbered, so no name from the model's file can reach generated code.
+    """
 
     def __init__(self, image: Shape) -> None:
         self.outputs: dict[str, str] = {}
@@ -46,7 +49,7 @@ class Draft:
         return self.add(ops.Constant(values), [], values.shape)
 
     def include(self, graph: Graph, source: Node) -> dict[str, Node]:
-        """Copy in `graph`, with `source` for its input, and return its outputs."""
+        """Copy `graph` into this one, with `source` as its input, and return its outputs."""
         copies = {graph.input.name: source}
         for node in graph.nodes[1:]:
             copies[node.name] = self.add(node.op, [copies[n] for n in node.inputs], node.shape)
@@ -78,7 +81,7 @@ class Draft:
         self._drop_unused([old.name])
 
     def ordered(self) -> list[Node]:
-        """The input, then what the outputs need, depth first. All other nodes are dropped."""
+        """The nodes in execution order, depth first. Nodes that no output needs are dropped."""
         self._drop_unused(list(self._nodes))
         done = {self.input.name: self.input}
         pending = list(self.outputs.values())[::-1]

@@ -1,4 +1,8 @@
-"""Telling corners, borders, classes, masks and heatmaps apart, by their widths and values."""
+"""Recognises which outputs are corners, border points, classes, a mask or heatmaps.
+
+Output names are never used. The evidence is each output's width, and the values that it gives on
+the probe images of probing.py.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +12,6 @@ import numpy as np
 
 from ldrdeploy.core.errors import ModelError
 from ldrdeploy.importer.options import CORNER_UNITS, Head
-from ldrdeploy.importer.outline import are_coordinates, is_page, on_outline
 from ldrdeploy.importer.parts import Part
 from ldrdeploy.importer.units import evident_units
 from ldrdeploy.importer.views import Array
@@ -17,11 +20,14 @@ _CORNERS = Head("corners", 8)
 _MASK, _HEATMAPS = Head("mask", 1), Head("heatmaps", 4)
 _AUTHORS_BORDERS = 192
 _BORDER_STEP = 8
-"""One more point on each edge is eight more values."""
+"""The width of a border head is a multiple of this: x and y of one point on each of four edges."""
+_OUTLINE_TOLERANCE = 0.08
+_MIN_THICKNESS = 0.15
+_TOP_LEFT = 0.15
 
 
 def recognise(parts: Sequence[Part]) -> list[Head]:
-    """What the parts hold, in order. Raises `ModelError` rather than guess."""
+    """The heads that the outputs hold, in order. Raises `ModelError` if that is ambiguous."""
     units = _likely_units(parts)
     parts = [replace(part, units=units) for part in parts]
     vectors = [part for part in parts if not part.is_map]
@@ -58,7 +64,7 @@ def other_masks(parts: Sequence[Part], heads: Sequence[Head]) -> list[list[Head]
 
 
 def remarks(parts: Sequence[Part], heads: Sequence[Head]) -> list[str]:
-    """What the user should know about a layout that was recognised, and not stated."""
+    """Notes for the user about a layout that was recognised automatically, without `--heads`."""
     if _HEATMAPS not in heads:
         return []
     notes = []
@@ -76,7 +82,7 @@ def remarks(parts: Sequence[Part], heads: Sequence[Head]) -> list[str]:
 
 
 def _likely_units(parts: Sequence[Part]) -> str:
-    """The units in which some eight values, at or near the start of a part, are a page."""
+    """The units in which eight values at or near the start of a part form the corners of a page."""
     for start in range(_BORDER_STEP):
         wide = [part for part in parts if not part.is_map and part.width >= start + 8]
         found = {evident_units(part.vectors[:, start : start + 8], part.size) for part in wide}
@@ -87,7 +93,7 @@ def _likely_units(parts: Sequence[Part]) -> str:
 
 
 def _map_heads(parts: Sequence[Part]) -> list[Head]:
-    """The mask or the four heatmaps. All other outputs are skipped."""
+    """Find the mask or the four heatmaps. All other outputs are skipped."""
     starts = {part: sum(other.width for other in parts[:n]) for n, part in enumerate(parts)}
     maps = [part for part in parts if part.is_map]
     if len(maps) == 1 and (only := maps[0]).width <= 2:
@@ -110,7 +116,10 @@ def _map_heads(parts: Sequence[Part]) -> list[Head]:
 
 
 def _first_peak(maps: Sequence[Part]) -> int | None:
-    """Where four neighbouring channels start whose peaks span a page. Any other covers far more."""
+    """The first of four neighbouring channels whose peaks form the corners of a page.
+
+    Every other channel must be high over a far larger area, as a mask or an edge map is.
+    """
     coverage = np.concatenate([part.coverage for part in maps])
     peaked = np.concatenate([part.peaked for part in maps])
     centres = np.concatenate([part.centres for part in maps], axis=1)
@@ -144,7 +153,8 @@ def _corner_part(parts: Sequence[Part]) -> Part:
     exact = [part for part in wide if part.width == 8 and not part.is_softmax]
     pages = [part for part in wide if is_page(part.vectors[:, :8])]
     likely = [part for part in pages if part in exact] or pages
-    # The midpoints of a page's edges make a page too, but the corners do not lie on its outline.
+    # The midpoints of a page's edges also form a quadrilateral. They differ from the corners in
+    # that they lie on another candidate's outline.
     candidates = [
         part
         for part in likely or exact or wide
@@ -162,7 +172,10 @@ def _corner_part(parts: Sequence[Part]) -> Part:
 
 
 def _has_corners_inside(values: Array) -> bool:
-    """Whether a page starts later on, followed by its border points if there is room for any."""
+    """Whether the corners seem to start after the first value.
+
+    If the output is wide enough for border points, they must follow the corners.
+    """
     for start in range(1, values.shape[1] - 7):
         corners, borders = values[:, start : start + 8], values[:, start + 8 : start + 16]
         outlined = borders.shape[1] == _BORDER_STEP and on_outline(corners, borders).all()
@@ -172,7 +185,7 @@ def _has_corners_inside(values: Array) -> bool:
 
 
 def _border_width(corners: Array, values: Array, units: str) -> int:
-    """How many of the first values are points on the document's outline, if that is clear."""
+    """How many leading values are points on the document's outline, or 0 if that is unclear."""
     whole = values.shape[1] // _BORDER_STEP * _BORDER_STEP
     if not whole or not is_page(corners):
         return 0
@@ -185,7 +198,10 @@ def _border_width(corners: Array, values: Array, units: str) -> int:
 def _borders_by_width(
     parts: Sequence[Part], leader: Part, pieces: dict[Part, Array]
 ) -> dict[Part, int]:
-    """The border head of a model whose values do not show one, as untrained weights do not."""
+    """Recognise the border head by its width alone.
+
+    This is for models whose border points do not lie on the outline, such as untrained ones.
+    """
     widths = {part: values.shape[1] for part, values in pieces.items() if values.shape[1]}
     for part, width in widths.items():
         if 0 <= width - _AUTHORS_BORDERS < _BORDER_STEP:
@@ -245,3 +261,36 @@ def _widths(parts: Sequence[Part]) -> str:
         "x".join(map(str, part.values.shape[1:])) if part.is_map else str(part.width)
         for part in parts
     )
+
+
+def are_coordinates(values: Array, units: str) -> bool:
+    """Whether most probes gave only values in or near the image. Trained logits range further.
+
+    `values` have been converted from `units` to fractions. Logits that were mistaken for pixels
+    also fall inside the image, but they all cluster at its top left.
+    """
+    if units == "pixels" and values.mean() < _TOP_LEFT:
+        return False
+    return bool(np.mean(_near_image(values)) > 0.5)
+
+
+def is_page(corners: Array) -> bool:
+    """Whether most probes gave four points that lie near the image and enclose a sizeable area."""
+    points = corners.reshape(-1, 4, 2)
+    offsets = points - points.mean(axis=1, keepdims=True)
+    thickness = np.linalg.svd(offsets, compute_uv=False)[:, 1]
+    return bool(np.mean(_near_image(corners) & (thickness > _MIN_THICKNESS)) > 0.5)
+
+
+def on_outline(corners: Array, values: Array) -> Array:
+    """For each (x, y) in `values`, whether it usually lies on an edge between two corners."""
+    starts = corners.reshape(-1, 1, 4, 2).astype(np.float64)
+    edges = np.roll(starts, -1, axis=2) - starts
+    offsets = values.reshape(len(values), -1, 1, 2) - starts
+    along = (offsets * edges).sum(-1) / np.maximum((edges**2).sum(-1), 1e-12)
+    distances = np.linalg.norm(offsets - along.clip(0, 1)[..., None] * edges, axis=-1).min(-1)
+    return np.mean(distances < _OUTLINE_TOLERANCE, axis=0) > 0.5
+
+
+def _near_image(values: Array) -> Array:
+    return np.abs(values - 0.5).max(axis=1) < 0.9

@@ -8,9 +8,9 @@ Each corner is the centroid of the blob around the highest cell of its map:
     3. Averaging the blob's columns gives a profile down the map, whose centroid is y.
        Averaging the blob's rows likewise gives x.
 
-Only four reductions read the whole maps; all else works on single rows and columns. Every value
-stays within the normal range of float16, and no whole number exceeds the 2048 that it holds
-exactly, because Core ML may compute any of this in float16.
+Only four reductions read the whole maps, and everything else works on single rows and columns. Core
+ML may compute any of this in float16. So every value stays within the normal range of float16, and
+no integer exceeds 2048, up to which float16 is exact.
 """
 
 import math
@@ -20,7 +20,7 @@ from typing import Literal
 import numpy as np
 
 from ldrdeploy.graph import Node, ops
-from ldrdeploy.importer.draft import Draft
+from ldrdeploy.importer.draft import DraftGraph
 from ldrdeploy.importer.terms import Term
 
 Kind = Literal["logit", "probability", "distribution"]
@@ -33,17 +33,20 @@ _PRESENT = 0.3
 _LEVEL = 0.2
 """Where a blob ends, as a share of its height above the background."""
 _EDGE_LEVEL = 0.8
-"""A blob that the map's edge cuts is cut on its other side too, at this share of its height at the
-edge. Otherwise its centroid would lie too far inside."""
+"""Restores the symmetry of a blob that the map's edge cuts off.
+
+The blob is then ended at this share of its height at the edge. Otherwise its centroid would lie too
+far inside the map.
+"""
 _HIGHEST_LOGIT = 8.0
 _SMALLEST = 2.0**-14
 """The smallest normal float16."""
 _LONGEST = 2048.0
 _PEAK_MARGIN = 2.0**-10
-"""How near to 0 and 1 a peak's probability is believed: float16 resolves no less near 1."""
+"""A peak's probability is kept this far from 0 and 1, since float16 cannot get closer to 1."""
 
 
-def decode(draft: Draft, heatmaps: Node, kind: Kind) -> dict[str, Node]:
+def decode(draft: DraftGraph, heatmaps: Node, kind: Kind) -> dict[str, Node]:
     """`corners` in fractions and in the maps' order, and `scores`: one logit of presence."""
     maps = Term(draft, heatmaps)
     row_peaks = maps.reduce("max", _ACROSS)
@@ -107,9 +110,10 @@ class _Line:
 
     @classmethod
     def through_highest(cls, profile: Term, top: Term, axis: ops.Axis) -> "_Line":
-        """Of equally high cells the first is taken, and never a point between them."""
+        """Find the highest cell. In a tie the first one is taken, never a point between them."""
         indices = profile.along(axis, np.arange(profile.node.shape[axis]))
-        # Two steps in a row resolve a difference of 2**-28, which one factor in float16 cannot.
+        # Applying the step function twice detects a difference as small as 2**-28. Doing that at
+        # once would need a factor too large for float16.
         is_lower = _step(_step(top - profile, _SMALLEST), _SMALLEST)
         position = (is_lower * _LONGEST + indices).reduce("min", axis)
         offsets = indices - position
@@ -139,5 +143,5 @@ class _Line:
 
 
 def _step(values: Term, width: float) -> Term:
-    """0 up to zero, and 1 from `width` on."""
+    """A step function: 0 for values up to 0, and 1 for values from `width` on."""
     return values.clip(0, width) * (1 / width)

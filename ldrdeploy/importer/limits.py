@@ -1,4 +1,4 @@
-"""The largest models that are taken. Each limit is checked before the work that it bounds."""
+"""Limits on the size of a model. Each is checked before the work that it protects starts."""
 
 import math
 from collections.abc import Sequence

@@ -1,5 +1,6 @@
-"""The steps of import, in order."""
+"""Imports a model: read, translate, simplify, recognise the heads, prune, and check the result."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -14,14 +15,16 @@ from ldrdeploy.importer.heatmaps import Kind
 from ldrdeploy.importer.options import Head, ModelOptions
 from ldrdeploy.importer.parts import Part
 from ldrdeploy.importer.reading import count_weights, read_model
-from ldrdeploy.importer.source import opset_of, prepare
+from ldrdeploy.importer.source_model import opset_of, prepare
 from ldrdeploy.importer.summary import Summary
 from ldrdeploy.importer.translate import translate
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class _Network:
-    """The model without its preprocessing, both with all of its outputs and with those in use."""
+    """The model without its preprocessing, both before (`whole`) and after pruning."""
 
     whole: Graph
     parts: list[Part]
@@ -47,16 +50,16 @@ class ImportedModel:
     graph: Graph
     """Float, pruned, taking uint8 RGB, and checked against the source model."""
     options: ModelOptions
-    """As stated, but with `corner_units` settled for a model that gives corners as numbers."""
+    """The user's options. For a model that outputs coordinates, `corner_units` is filled in."""
     summary: Summary
     undecoded: Graph = field(repr=False)
-    """`graph` up to its heatmaps, or all of it for a model that has none."""
+    """`graph` without the heatmap decoder. For a model without heatmaps, this equals `graph`."""
     _network: _Network = field(repr=False)
 
     def adapted(self, options: ModelOptions) -> Graph:
-        """`graph` under other options, apart from `size`.
+        """Rebuild `graph` with other options, without importing again. `size` cannot change.
 
-        Where they leave the heads or the corners' units open, those of `graph` apply.
+        If the options state no heads or no corner units, those of `graph` are used.
         """
         network, layout = self._network, options.stated_heads()
         if layout and layout != network.layout:
@@ -100,6 +103,7 @@ def _import(path: Path, options: ModelOptions) -> ImportedModel:
     if source.image.channels == 1:
         notes.append("The model takes one channel, so it is given the image's BT.601 luma.")
 
+    logger.debug("Read %s: %d nodes, opset %d, %s input", path, source_nodes, opset, source.layout)
     draft = translate(source)
     images = probing.probe_images(*source.image[1:])
     inputs = [normalized(image, source.image.channels, options) for image in images]
@@ -111,6 +115,8 @@ def _import(path: Path, options: ModelOptions) -> ImportedModel:
     if not (layout := options.stated_heads()):
         layout = heads.recognise(parts)
         notes += heads.remarks(parts, layout)
+    origin = "Stated" if options.heads else "Recognised"
+    logger.debug("%s heads: %s", origin, ",".join(map(str, layout)))
     network, kept = _Network.of(draft.finish(), parts, layout)
     notes += kept.notes
     size = source.image.width, source.image.height
@@ -118,6 +124,7 @@ def _import(path: Path, options: ModelOptions) -> ImportedModel:
         pages = corners.values[: len(probing.PAGES)]
         settled, remarks = units.settle_units(pages, size, options.corner_units)
         options, notes = replace(options, corner_units=settled), notes + remarks
+        logger.debug("Corner units: %s", settled)
     elif options.corner_units not in (None, "fraction"):
         notes.append("--corner-units is ignored, since the model gives maps and not coordinates.")
 

@@ -1,4 +1,8 @@
-"""The cheapest operators that put a node's values where a table of positions says."""
+"""Finds the cheapest operators that rearrange a node's values in a given way.
+
+The rearrangement is given as a table of positions: for each element of the result, the flat index
+of the element of the node that it takes. views.py builds these tables.
+"""
 
 import math
 from functools import cache
@@ -8,7 +12,7 @@ import numpy as np
 
 from ldrdeploy.graph import Node, Shape, ops, reference, sampling
 from ldrdeploy.importer.channels import Indices, even_step, select
-from ldrdeploy.importer.draft import Draft
+from ldrdeploy.importer.draft import DraftGraph
 
 _MAX_SELECTION_WEIGHTS = 2**22
 _NEAREST = [
@@ -18,7 +22,7 @@ _NEAREST = [
 ]
 
 
-def move(draft: Draft, node: Node, table: Indices) -> Node | None:
+def move(draft: DraftGraph, node: Node, table: Indices) -> Node | None:
     """A node equal to `node.ravel()[table]`, for a three-axis table; None if none is found."""
     if table.size == math.prod(node.shape) and _counts_up(table):
         return reshape(draft, node, table.shape)
@@ -30,12 +34,12 @@ def move(draft: Draft, node: Node, table: Indices) -> Node | None:
     )
 
 
-def reshape(draft: Draft, node: Node, shape: tuple[int, ...]) -> Node:
+def reshape(draft: DraftGraph, node: Node, shape: tuple[int, ...]) -> Node:
     return node if node.shape == shape else draft.add(ops.Reshape(), [node], shape)
 
 
 def positions(shape: tuple[int, ...]) -> Indices:
-    """The table of a tensor that stays as it is."""
+    """The table of positions that leaves a tensor unchanged."""
     return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
 
 
@@ -44,8 +48,8 @@ def _counts_up(table: Indices) -> bool:
     return bool((flat[1:] > flat[:-1]).all())
 
 
-def _axis_by_axis(draft: Draft, node: Node, table: Indices) -> Node | None:
-    """Slices, repeats and transposes: each axis of the table walks along one of the node's."""
+def _axis_by_axis(draft: DraftGraph, node: Node, table: Indices) -> Node | None:
+    """Try slices, repeats and a transpose, where each axis of the table follows one node axis."""
     picks = [np.array([start]) for start in np.unravel_index(table[0, 0, 0], node.shape)]
     walked: dict[int, int] = {}
     for axis, line in enumerate((table[:, 0, 0], table[0, :, 0], table[0, 0, :])):
@@ -69,7 +73,7 @@ def _axis_by_axis(draft: Draft, node: Node, table: Indices) -> Node | None:
     return _transpose(draft, node, order)
 
 
-def _pick_positions(draft: Draft, node: Node, rows: Indices, columns: Indices) -> Node:
+def _pick_positions(draft: DraftGraph, node: Node, rows: Indices, columns: Indices) -> Node:
     shape = (node.shape.channels, len(rows), len(columns))
     row_step, column_step = even_step(rows), even_step(columns)
     if row_step and column_step:
@@ -93,7 +97,7 @@ def _pick_positions(draft: Draft, node: Node, rows: Indices, columns: Indices) -
     return draft.add(ops.Concat(2 if row_step else 1), parts, shape)
 
 
-def _transpose(draft: Draft, node: Node, order: tuple[int, int, int]) -> Node:
+def _transpose(draft: DraftGraph, node: Node, order: tuple[int, int, int]) -> Node:
     shape = tuple(node.shape[axis] for axis in order)
     long_axes = [axis for axis in order if node.shape[axis] > 1]
     if long_axes == sorted(long_axes):
@@ -101,7 +105,7 @@ def _transpose(draft: Draft, node: Node, order: tuple[int, int, int]) -> Node:
     return draft.add(ops.Transpose(cast(Any, order)), [node], shape)
 
 
-def _depth_to_space(draft: Draft, node: Node, table: Indices) -> Node | None:
+def _depth_to_space(draft: DraftGraph, node: Node, table: Indices) -> Node | None:
     _, height, width = node.shape
     block = table.shape[1] // height
     if block < 2 or table.shape[1:] != (height * block, width * block):
@@ -114,8 +118,12 @@ def _depth_to_space(draft: Draft, node: Node, table: Indices) -> Node | None:
     return draft.add(op, [select(draft, node, channels)], table.shape)
 
 
-def _from_some_channels(draft: Draft, node: Node, table: Indices) -> Node | None:
-    """Picking the channels first lets their layer shrink, as when one makes queries and keys."""
+def _from_some_channels(draft: DraftGraph, node: Node, table: Indices) -> Node | None:
+    """Try selecting the channels that the table uses before rearranging them.
+
+    The layer that computes them can then be narrowed, as when one layer makes both queries and
+    keys.
+    """
     area = node.shape.height * node.shape.width
     channels = np.unique(table // area)
     if len(channels) == node.shape.channels or table.size != len(channels) * area:
@@ -126,8 +134,11 @@ def _from_some_channels(draft: Draft, node: Node, table: Indices) -> Node | None
     return move(draft, select(draft, node, channels), renumbered)
 
 
-def _by_digits(draft: Draft, node: Node, table: Indices) -> Node | None:
-    """A transpose of any rank, as three-axis ones that each move one axis to the end."""
+def _by_digits(draft: DraftGraph, node: Node, table: Indices) -> Node | None:
+    """Try a transpose of any rank, written as three-axis transposes that each move one axis last.
+
+    The table's indices are read as mixed-radix numbers, in which each digit stands for one axis.
+    """
     digits, rest = [], table.ravel()
     while len(rest) > 1:
         steps = np.diff(rest)
@@ -142,7 +153,8 @@ def _by_digits(draft: Draft, node: Node, table: Indices) -> Node | None:
         return None
     if not np.array_equal(positions(lengths).transpose(order).ravel(), table.ravel()):
         return None
-    # Leading digits that are in order already come to the front as the others leave.
+    # Leading digits that are already in order need no transpose. They reach the front as the others
+    # are moved to the end.
     in_order = next((n for n in range(1, len(order)) if order[n] < order[n - 1]), len(order))
     for digit in wanted[in_order:]:
         before = math.prod(length for _, length in current[: current.index(digit)])

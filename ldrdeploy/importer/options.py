@@ -1,4 +1,4 @@
-"""What a user says about a model that its file cannot."""
+"""The facts about a model that its ONNX file does not hold, and that the user has to state."""
 
 import math
 import re
@@ -24,7 +24,7 @@ CORNER_UNITS = ("fraction", "pixels", "symmetric")
 
 
 class Head(NamedTuple):
-    """Neighbouring values of the model's outputs, or channels of its maps, with one meaning."""
+    """A run of output values, or of channels of output maps, that all have the same role."""
 
     role: Role
     width: int
@@ -50,7 +50,7 @@ class ModelOptions:
     heads: str | None = None
     """What the outputs hold, in order, such as "corners:8,borders:192,class:2"."""
     corner_units: str | None = None
-    """One of `CORNER_UNITS`. With None, import settles it from what the model gives."""
+    """One of `CORNER_UNITS`. With None, the units are detected from the model's outputs."""
 
     def __post_init__(self) -> None:
         if self.normalize not in NORMALIZATIONS:

@@ -1,4 +1,4 @@
-"""One of a model's outputs on the probes, and what its values look like."""
+"""One output of a model on the probe images, with the measures that help to recognise it."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from ldrdeploy.importer.units import as_fractions
 from ldrdeploy.importer.views import Array
 
 _LARGEST_PEAK = 0.15
-"""The share of a map that a corner's peak may cover. The drawn pages cover twice that."""
+"""The largest share of a map that a corner's peak may cover. A drawn page covers twice as much."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +22,9 @@ class Part:
     values: Array
     """(probes, channels, height, width): first the drawn pages, then the empty drawings."""
     size: Size
-    """The model's input."""
+    """The width and height of the model's input."""
     units: str = "fraction"
-    """What `vectors` takes the values to be in."""
+    """The units in which `vectors` assumes the values to be."""
 
     @property
     def is_softmax(self) -> bool:
@@ -64,9 +64,9 @@ class Part:
 
     @property
     def page_channel(self) -> int | None:
-        """The channel that is highest on the drawn pages only, if one other is highest around them.
+        """The channel that wins inside the drawn pages, provided that one other wins around them.
 
-        Trained segmenters may mark no more than a part of these blank pages.
+        The drawn pages are blank, so a trained segmenter may mark only a part of each.
         """
         winners = self.values[: len(PAGES)].argmax(axis=1)
         pages = page_masks(*winners.shape[1:])
@@ -85,7 +85,10 @@ class Part:
 
     @property
     def _heights(self) -> Array:
-        """Each map above its lowest value, after a sigmoid if it looks like logits."""
+        """Each map minus its lowest value.
+
+        A sigmoid is applied first if the map looks like logits.
+        """
         low, high = (end(self.values, (0, 2, 3), keepdims=True) for end in (np.min, np.max))
         maps = np.where(low < -0.3 * high, sigmoid(self.values), self.values)
         return maps - maps.min((2, 3), keepdims=True)

@@ -1,4 +1,7 @@
-"""Running the source model on drawn images, to learn what it gives and to check ours against it."""
+"""Runs the source model on six drawn images, the *probes*.
+
+The results show what each output means, and are the reference that the imported graph must match.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -10,12 +13,16 @@ from ldrdeploy.core.errors import ModelError
 from ldrdeploy.graph import Graph
 from ldrdeploy.graph.export import FloatRunner, open_session
 from ldrdeploy.importer.reading import first_line
-from ldrdeploy.importer.source import Source
+from ldrdeploy.importer.source_model import SourceModel
 from ldrdeploy.importer.translate import as_output
 from ldrdeploy.importer.views import Array
 
 TOLERANCE = 5e-4
-"""Of an output's largest value, or of 1 if that is more. Rounding is seldom above 1e-5."""
+"""The largest difference allowed from the source model.
+
+It is relative to the output's largest value, or absolute if that is under 1. Rounding alone seldom
+gives more than 1e-5.
+"""
 
 PAGES = (
     ((0.22, 0.15), (0.17, 0.86), (0.80, 0.82), (0.74, 0.19)),
@@ -27,7 +34,10 @@ _EMPTY_LEVELS = (20, 110, 215)
 
 
 class Expected(NamedTuple):
-    """What an output must be on the probes, once `read` has put it on the scale of `values`."""
+    """The values that an output must have on the probes.
+
+    `read` is applied to the actual output first, to put it on the same scale as `values`.
+    """
 
     values: Array
     read: Callable[[Array], Array] = np.asarray
@@ -44,7 +54,7 @@ def page_masks(height: int, width: int) -> NDArray[np.bool_]:
 
 
 def probe_images(height: int, width: int) -> list[NDArray[np.uint8]]:
-    """Pale pages on dark, grainy, coloured grounds; then a dark, a grey and a pale empty ground."""
+    """Three pale pages on dark, noisy backgrounds, then a dark, a grey and a pale empty image."""
     random = np.random.default_rng(0)
 
     def with_grain(colours: Array | int) -> NDArray[np.uint8]:
@@ -57,7 +67,7 @@ def probe_images(height: int, width: int) -> list[NDArray[np.uint8]]:
     return images + [with_grain(level) for level in _EMPTY_LEVELS]
 
 
-def run_source(source: Source, inputs: Sequence[Array]) -> list[Array]:
+def run_source(source: SourceModel, inputs: Sequence[Array]) -> list[Array]:
     """Each output as (probes, channels, height, width), for normalised (C, H, W) inputs."""
     order = (0, 1, 2) if source.layout == "NCHW" else (1, 2, 0)
     batches = [planes.transpose(order)[None] for planes in inputs]
@@ -81,7 +91,8 @@ def check_outputs(
 ) -> float:
     """The largest difference from the source model, measured as `TOLERANCE` is.
 
-    Only the pages count: without one, a model's corners can turn on its rounding errors.
+    Only the probes with a page are compared. On an empty image, rounding errors alone can move a
+    model's corners a long way.
     """
     results = list(map(FloatRunner(graph), images[: len(PAGES)]))
     largest = 0.0

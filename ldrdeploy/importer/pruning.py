@@ -1,5 +1,6 @@
-"""Keeping only the outputs that inference reads, under their public names and on their scales."""
+"""Removes the outputs that inference does not need, and standardises the others."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -8,33 +9,35 @@ import numpy as np
 from ldrdeploy.graph import Node, ops
 from ldrdeploy.importer import scales
 from ldrdeploy.importer.channels import Indices, dense, join, select
-from ldrdeploy.importer.draft import Draft
+from ldrdeploy.importer.draft import DraftGraph
 from ldrdeploy.importer.heatmaps import Kind
 from ldrdeploy.importer.options import Head
 from ldrdeploy.importer.parts import Part
 from ldrdeploy.importer.passes import LOCAL, simplify
-from ldrdeploy.importer.passes.activations import apply_step
+from ldrdeploy.importer.passes.activations import apply_per_channel
 from ldrdeploy.importer.probing import PAGES, Expected
 from ldrdeploy.importer.scales import LOGIT, PROBABILITY, sigmoid, softmax
 from ldrdeploy.importer.terms import Term
 from ldrdeploy.importer.views import Array
 
+logger = logging.getLogger(__name__)
+
 _LEAST_PROBABILITY = 1e-7
-"""Probabilities are raised to this before their logarithm is taken, which keeps scores finite."""
+"""Smaller probabilities are clamped to this before the logarithm, which keeps scores finite."""
 
 
 @dataclass
 class Kept:
     expected: dict[str, Expected] = field(default_factory=dict)
-    """What each output must be on the probes, going by the source model."""
+    """The values that each output must have on the probes, according to the source model."""
     notes: list[str] = field(default_factory=list)
     class_heads: tuple[int, ...] = ()
     heatmaps: Kind | None = None
     """What the output `heatmaps` holds, if there is one. It has yet to be decoded."""
 
 
-def split_outputs(draft: Draft, probed: Sequence[Array]) -> list[Part]:
-    """Undo a final Concat of whole heads, which shows where each ends."""
+def split_outputs(draft: DraftGraph, probed: Sequence[Array]) -> list[Part]:
+    """Split a final Concat of whole heads into its inputs, which shows where each head ends."""
     nodes, parts = [], []
     size = draft.input.shape.width, draft.input.shape.height
     for name, values in zip(draft.outputs.values(), probed, strict=True):
@@ -47,7 +50,7 @@ def split_outputs(draft: Draft, probed: Sequence[Array]) -> list[Part]:
     return parts
 
 
-def prune(draft: Draft, parts: Sequence[Part], heads: Sequence[Head]) -> Kept:
+def prune(draft: DraftGraph, parts: Sequence[Part], heads: Sequence[Head]) -> Kept:
     """Name the outputs that `heads` keeps, and drop whatever served only the others.
 
     Given:   features -> corners, borders, classes, as three layers or as one
@@ -82,13 +85,14 @@ def prune(draft: Draft, parts: Sequence[Part], heads: Sequence[Head]) -> Kept:
     return kept
 
 
-def _keep_scores(draft: Draft, heads: dict[str, Array], kept: Kept) -> None:
+def _keep_scores(draft: DraftGraph, heads: dict[str, Array], kept: Kept) -> None:
     """Join the class heads into `scores`, each as logits."""
     nodes, wanted = [], []
     readers: list[Callable[[Array], Array]] = []
     for number, (name, values) in enumerate(heads.items(), 1):
         node = draft[draft.outputs[name]]
         scale = scales.scale_of_scores(draft, node, values)
+        logger.debug("Scale of class head %d: %s", number, scale)
         if scale == LOGIT:
             nodes.append(node)
             wanted.append(values)
@@ -120,7 +124,7 @@ def _keep_scores(draft: Draft, heads: dict[str, Array], kept: Kept) -> None:
         )
 
 
-def _logits(draft: Draft, node: Node, scale: scales.Scale) -> Node:
+def _logits(draft: DraftGraph, node: Node, scale: scales.Scale) -> Node:
     """The model's own logits where it computes them, and otherwise logarithms of its output."""
     lone = node.shape.channels == 1
     if lone and (logits := scales.logits_behind(draft, node)):
@@ -138,10 +142,11 @@ def _is_reversed(scores: Array, threshold: float) -> bool:
     return bool(not present[: len(PAGES)].any() and present[len(PAGES) :].all())
 
 
-def _keep_heatmaps(draft: Draft, values: Array, kept: Kept) -> None:
-    """Logits are kept where the model has them, since a sigmoid rounds all high peaks to 1."""
+def _keep_heatmaps(draft: DraftGraph, values: Array, kept: Kept) -> None:
+    """Keep the heatmaps, as logits if the model has them: a sigmoid rounds all high peaks to 1."""
     node = draft[draft.outputs["heatmaps"]]
     scale = scales.scale_of_maps(draft, node, values)
+    logger.debug("Scale of the heatmaps: %s", scale)
     described = str(scale)
     if scale == LOGIT:
         kept.heatmaps, expected = "logit", Expected(values)
@@ -150,7 +155,7 @@ def _keep_heatmaps(draft: Draft, values: Array, kept: Kept) -> None:
     else:
         if scale.kind == "linear" and scale.low == 0:
             # These are not clipped, so that of two peaks above 1 the higher still wins.
-            node = apply_step(draft, ops.Binary("mul"), node, np.array(1 / scale.high))
+            node = apply_per_channel(draft, ops.Binary("mul"), node, np.array(1 / scale.high))
             expected = Expected(values / scale.high)
         else:
             node = scales.as_probability(draft, node, scale)
@@ -165,8 +170,8 @@ def _keep_heatmaps(draft: Draft, values: Array, kept: Kept) -> None:
     )
 
 
-def _keep_mask(draft: Draft, node: Node, part: Part, channel: Indices) -> Kept:
-    """The mask is a probability, on whichever scale the model gives it."""
+def _keep_mask(draft: DraftGraph, node: Node, part: Part, channel: Indices) -> Kept:
+    """Keep the mask, converted to a probability from whichever scale the model uses."""
     values = part.values
     if part.width == 1 or np.delete(part.peaked, channel).tolist() == [True] * 4:
         # Heatmaps beside a mask are not classes that compete with it.
@@ -174,6 +179,7 @@ def _keep_mask(draft: Draft, node: Node, part: Part, channel: Indices) -> Kept:
         scale = scales.scale_of_maps(draft, node, values)
     else:
         scale = scales.scale_of_classes(draft, node, values)
+    logger.debug("Scale of the mask: %s", scale)
 
     if scale == LOGIT and node.shape.channels > 1:
         node, wanted = draft.add(ops.Softmax(0), [node], node.shape), softmax(values)
@@ -190,7 +196,7 @@ def _keep_mask(draft: Draft, node: Node, part: Part, channel: Indices) -> Kept:
     return Kept({"mask": Expected(wanted[:, channel[0]])}, notes)
 
 
-def _joined_heads(draft: Draft, node: Node) -> Iterator[Node]:
+def _joined_heads(draft: DraftGraph, node: Node) -> Iterator[Node]:
     pieces = draft.sources(node)
     if node.shape[1:] == (1, 1):
         whole = any(piece.shape.channels >= 8 or piece.op == ops.Softmax(0) for piece in pieces)

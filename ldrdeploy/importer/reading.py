@@ -1,4 +1,4 @@
-"""Opening a model's file, and saying what to do when it is something else."""
+"""Reads an ONNX file. For a file of another kind, the error says how to convert it."""
 
 import hashlib
 import math
@@ -78,7 +78,10 @@ def read_tensor(tensor: onnx.TensorProto) -> NDArray[Any]:
 
 
 def count_weights(graph: onnx.GraphProto) -> int:
-    """The values in stored arrays, less whole numbers, which are shapes and indices."""
+    """Count the values in stored arrays.
+
+    Integer arrays hold shapes and indices, and are skipped.
+    """
     whole = (onnx.TensorProto.INT64, onnx.TensorProto.INT32)
     tensors = [t for t in stored_tensors(graph) if t.dims and t.data_type not in whole]
     return sum(math.prod(tensor.dims) for tensor in tensors)
@@ -92,7 +95,8 @@ def first_line(error: Exception) -> str:
 def _parse(path: Path, content: bytes) -> onnx.ModelProto:
     try:
         model = onnx.load_model_from_string(content)
-        # Protobuf hands damaged text over as bytes.
+        # Protobuf returns a string field as bytes if it is not valid UTF-8, which is a sign of
+        # damage.
         texts = [model.producer_version, *(n.op_type for n in model.graph.node)]
         texts += [node.domain for node in model.graph.node]
         if model.graph.output and model.opset_import and bytes not in map(type, texts):

@@ -12,8 +12,8 @@ import numpy as np
 
 from ldrdeploy.graph import Node, ops
 from ldrdeploy.importer.channels import Indices, dense, is_linear, join, select, selected
-from ldrdeploy.importer.draft import Draft
-from ldrdeploy.importer.passes.activations import apply_step
+from ldrdeploy.importer.draft import DraftGraph
+from ldrdeploy.importer.passes.activations import apply_per_channel
 from ldrdeploy.importer.views import Array
 
 Bounds = tuple[float, float]
@@ -22,7 +22,7 @@ _ROUNDING = 1e-5
 _UNBOUNDED = (-math.inf, math.inf)
 _USUAL_CEILINGS = (1.0, 255.0, 100.0)
 _LONGEST_ENDING = 12
-"""How many operators are followed back from an output."""
+"""How many operators before an output are examined."""
 _HARMLESS_CLIP = 2e-4
 """Models clip their probabilities about this far from 0 and 1, to keep a loss finite."""
 _UNARY_BOUNDS = {"sigmoid": (0, 1), "tanh": (-1, 1), "erf": (-1, 1)}
@@ -52,17 +52,17 @@ LOGIT, LOG, PROBABILITY = Scale("logit"), Scale("log"), Scale("linear")
 
 
 def sigmoid(logits: Array) -> Array:
-    """In a form that cannot overflow."""
+    """The sigmoid, written with tanh so that it cannot overflow."""
     return (1 + np.tanh(logits / 2)) / 2
 
 
 def softmax(logits: Array) -> Array:
-    """Over the channels of each probe."""
+    """The softmax over the channels of each probe."""
     powers = np.exp(logits - logits.max(axis=1, keepdims=True))
     return powers / powers.sum(axis=1, keepdims=True)
 
 
-def scale_of_scores(draft: Draft, node: Node, values: Array) -> Scale:
+def scale_of_scores(draft: DraftGraph, node: Node, values: Array) -> Scale:
     """The scale of a class head, whose `values` are (probes, width)."""
     if is_linear(node) and not _only_gathers(draft, node):
         # A plain layer gives logits, unless it has visibly been trained to give 0 and 1.
@@ -74,7 +74,7 @@ def scale_of_scores(draft: Draft, node: Node, values: Array) -> Scale:
     return _evident(draft, node, values) or LOGIT
 
 
-def scale_of_maps(draft: Draft, node: Node, values: Array) -> Scale:
+def scale_of_maps(draft: DraftGraph, node: Node, values: Array) -> Scale:
     """The scale of a mask or of heatmaps, whose `values` are (probes, channels, height, width)."""
     if scale := _evident(draft, node, values):
         return scale
@@ -91,7 +91,7 @@ def scale_of_maps(draft: Draft, node: Node, values: Array) -> Scale:
     return Scale("linear", 0, next((c for c in _USUAL_CEILINGS if 0.7 < top / c < 1.5), top))
 
 
-def scale_of_classes(draft: Draft, node: Node, values: Array) -> Scale:
+def scale_of_classes(draft: DraftGraph, node: Node, values: Array) -> Scale:
     """The scale of a segmenter's channels. Logits here are those of a softmax over channels."""
     if scale := _within_one(values) or _constant_sum(values):
         return scale
@@ -99,19 +99,19 @@ def scale_of_classes(draft: Draft, node: Node, values: Array) -> Scale:
     return Scale("linear", 0, high) if low == 0 and high in _USUAL_CEILINGS else LOGIT
 
 
-def as_probability(draft: Draft, node: Node, scale: Scale) -> Node:
-    """`Scale.probabilities`, as nodes."""
+def as_probability(draft: DraftGraph, node: Node, scale: Scale) -> Node:
+    """Add the nodes that compute `scale.probabilities`."""
     if scale.kind != "linear":
         return draft.add(ops.Unary("sigmoid" if scale == LOGIT else "exp"), [node], node.shape)
     low, high = _bounds(draft, node)
     if low < scale.low or high > scale.high:
         node = draft.add(ops.Clip(scale.low, scale.high), [node], node.shape)
-    node = apply_step(draft, ops.Binary("add"), node, np.array(-scale.low))
-    return apply_step(draft, ops.Binary("mul"), node, np.array(1 / (scale.high - scale.low)))
+    node = apply_per_channel(draft, ops.Binary("add"), node, np.array(-scale.low))
+    return apply_per_channel(draft, ops.Binary("mul"), node, np.array(1 / (scale.high - scale.low)))
 
 
-def logits_behind(draft: Draft, node: Node, channels: Indices | None = None) -> Node | None:
-    """Logits whose sigmoid is these channels of `node`, where the model computes them anyway.
+def logits_behind(draft: DraftGraph, node: Node, channels: Indices | None = None) -> Node | None:
+    """Find logits whose sigmoid equals these channels of `node`, if the model computes them.
 
     Given:   x -> Sigmoid -> Clip[1e-6, 1 - 1e-6]       or     x[2] -> Softmax -> channel 1
     Result:  x                                                 x[1] - x[0]
@@ -133,8 +133,8 @@ def logits_behind(draft: Draft, node: Node, channels: Indices | None = None) -> 
     return None
 
 
-def _evident(draft: Draft, node: Node, values: Array) -> Scale | None:
-    """A scale that the last operators prove, or that every probe keeps to."""
+def _evident(draft: DraftGraph, node: Node, values: Array) -> Scale | None:
+    """The scale, if the last operators determine it or the values on all probes fit it."""
     low, high = _bounds(draft, node)
     # ReLU6 also ends layers that were trained to give 0 to 1.
     is_relu6 = (low, high) == (0, 6) and _resembles(values, 1)
@@ -147,7 +147,7 @@ def _evident(draft: Draft, node: Node, values: Array) -> Scale | None:
     return _within_one(values)
 
 
-def _only_gathers(draft: Draft, layer: Node) -> bool:
+def _only_gathers(draft: DraftGraph, layer: Node) -> bool:
     """Whether a linear layer only picks values, or adds up some of a softmax's."""
     conv = layer.conv
     adds_up = np.isin(conv.weight, (0, 1)).all() and not conv.bias.any()
@@ -160,7 +160,7 @@ def _within_one(values: Array) -> Scale | None:
 
 
 def _constant_sum(values: Array) -> Scale | None:
-    """A softmax times a factor, such as percentages."""
+    """Recognise a softmax that was multiplied by a constant, such as one that gives percentages."""
     sums = values.sum(axis=1)
     for ceiling in _USUAL_CEILINGS:
         if values.min() >= 0 and np.allclose(sums, ceiling, rtol=1e-4):
@@ -172,7 +172,7 @@ def _resembles(values: Array, ceiling: float) -> bool:
     return bool(values.min() > -0.3 * ceiling and values.max() < 1.5 * ceiling)
 
 
-def _ends_in_logarithm(draft: Draft, node: Node, depth: int = _LONGEST_ENDING) -> bool:
+def _ends_in_logarithm(draft: DraftGraph, node: Node, depth: int = _LONGEST_ENDING) -> bool:
     if node.op == ops.Unary("log"):
         return True
     if not depth or (isinstance(node.op, ops.Conv) and selected(draft, node) is None):
@@ -180,8 +180,8 @@ def _ends_in_logarithm(draft: Draft, node: Node, depth: int = _LONGEST_ENDING) -
     return any(_ends_in_logarithm(draft, source, depth - 1) for source in draft.sources(node))
 
 
-def _bounds(draft: Draft, node: Node, depth: int = _LONGEST_ENDING) -> Bounds:
-    """What the last operators hold a node's values within, whatever the image."""
+def _bounds(draft: DraftGraph, node: Node, depth: int = _LONGEST_ENDING) -> Bounds:
+    """The lowest and highest value that the last operators allow the node, for any image."""
     match op := node.op:
         case ops.Constant():
             return float(op.value.min()), float(op.value.max())

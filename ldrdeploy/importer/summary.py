@@ -10,7 +10,7 @@ class Summary:
     opset: int
     file_bytes: int
     sha256: str
-    """Of the file and then its external data."""
+    """The hash of the file, followed by its external data."""
     input_layout: Literal["NCHW", "NHWC"]
     input_size: tuple[int, int]
     """Width and height."""
@@ -21,13 +21,13 @@ class Summary:
     nodes: int
     operators: dict[str, int]
     parameters_before: int
-    """As the file stores them."""
+    """The number of parameters that the file stores."""
     pruned_parameters: int
     parameters: int
-    """In the imported graph, where batch norm is folded."""
+    """The number of parameters in the imported graph, where batch norm is folded."""
     multiply_adds: int
     largest_difference: float
-    """From the source model on the probe images, as a share of an output's range."""
+    """The largest difference from the source model on the probes, relative to an output's range."""
     notes: list[str]
 
     def rows(self) -> list[tuple[str, str]]:

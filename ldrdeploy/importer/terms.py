@@ -6,13 +6,13 @@ from typing import Literal
 import numpy as np
 
 from ldrdeploy.graph import Node, ops
-from ldrdeploy.importer.draft import Draft
+from ldrdeploy.importer.draft import DraftGraph
 from ldrdeploy.importer.views import Array
 
 
 @dataclass(frozen=True)
 class Term:
-    draft: Draft
+    draft: DraftGraph
     node: Node
 
     def __add__(self, other: "Term | float") -> "Term":
@@ -43,7 +43,10 @@ class Term:
         return self._then(ops.Reduce(kind, (axis,)), shape)
 
     def logit(self, margin: float) -> "Term":
-        """Of a probability, which is kept `margin` away from 0 and 1 so that this is finite."""
+        """The logit of a probability.
+
+        Clamping it `margin` away from 0 and 1 keeps the result finite.
+        """
         against = self * -1 + 1
         return self.clip(margin, 1).apply("log") - against.clip(margin, 1).apply("log")
 

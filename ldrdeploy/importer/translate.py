@@ -1,15 +1,15 @@
-"""Walks the source model, node by node, into a draft of the canonical graph."""
+"""Translates the source model, node by node, into a draft of the canonical graph."""
 
 import numpy as np
 import onnx
 from onnx.shape_inference import InferenceError
 
 from ldrdeploy.core.errors import ModelError
-from ldrdeploy.importer.draft import Draft
+from ldrdeploy.importer.draft import DraftGraph
 from ldrdeploy.importer.movement import positions
 from ldrdeploy.importer.operators import OPERATORS, Call
 from ldrdeploy.importer.reading import first_line, read_tensor
-from ldrdeploy.importer.source import STANDARD_DOMAINS, Source, opset_of
+from ldrdeploy.importer.source_model import STANDARD_DOMAINS, SourceModel, opset_of
 from ldrdeploy.importer.views import Array, Value, View, arrange
 
 _MIN_MAP_SIDE = 8
@@ -17,7 +17,7 @@ _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _CHANNELS_FIRST = [[0], [1], [2]]
 
 
-def translate(source: Source) -> Draft:
+def translate(source: SourceModel) -> DraftGraph:
     """The draft's input is the model's own, and its outputs are named "0", "1" and so on.
 
     An output that is empty, such as `out[:, 8:]` of eight values, is removed from `source`.
@@ -25,7 +25,7 @@ def translate(source: Source) -> Draft:
     graph = source.folded.graph
     nodes = _needed(graph)
     _refuse_unknown(nodes, graph.input[0].name)
-    draft = Draft(source.image)
+    draft = DraftGraph(source.image)
     table = positions((1, *source.image))
     table = table.transpose(0, 2, 3, 1) if source.layout == "NHWC" else table
     values: dict[str, Value] = {tensor.name: read_tensor(tensor) for tensor in graph.initializer}
@@ -66,7 +66,7 @@ def translate(source: Source) -> Draft:
 
 
 def as_output(array: Array) -> Array:
-    """A source output with three axes: a map as (channels, height, width), all else as a vector."""
+    """Reshape a source output to three axes: a map to (channels, height, width), else a vector."""
     array = array.squeeze()
     if array.ndim > 3 or sum(length >= _MIN_MAP_SIDE for length in array.shape) < 2:
         return array.reshape(-1, 1, 1)
@@ -97,7 +97,7 @@ def _apply(node: onnx.NodeProto, values: dict[str, Value], opset: int) -> list[V
     with np.errstate(all="ignore"):
         made = OPERATORS[node.op_type](Call(node, inputs, opset))
     views = [made] if isinstance(made, View) else made
-    # No node can hold an empty tensor, and none needs to: it is a constant.
+    # A node cannot hold an empty tensor, so an empty result is treated as a constant.
     return [view if view.table.size else np.empty(view.shape, np.float32) for view in views]
 
 

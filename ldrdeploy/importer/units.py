@@ -1,4 +1,4 @@
-"""The units of a model's corners: settling them from the probes, and converting to fractions."""
+"""Detects the units of a model's corners from the probes, and converts corners to fractions."""
 
 from itertools import permutations
 
@@ -12,19 +12,22 @@ from ldrdeploy.importer.views import Array
 
 _ORDERS = list(permutations(range(4)))
 _NEAR = 0.25
-"""The mean distance, in fractions, within which four points count as a drawn page's corners. Any
-large quadrilateral in the middle of the image is that near, and none in other units is."""
+"""Four points count as a drawn page's corners within this mean distance, in fractions.
+
+Any large quadrilateral in the middle of the image is that near, but not if it is read in the wrong
+units.
+"""
 _BEYOND_FRACTIONS = 2.0
 
 
 def conversion(units: str, size: Size, width: int = 8) -> tuple[Array, Array]:
-    """The factors and then the terms that turn `width` values (x, y, x, ...) into fractions."""
+    """The scale and the offset that convert `width` values (x, y, x, ...) to fractions."""
     factors = {"fraction": 1.0, "pixels": 1 / np.array(size), "symmetric": 0.5}[units]
     return np.resize(factors, width), np.full(width, 0.5 * (units == "symmetric"))
 
 
 def as_fractions(values: Array, units: str, size: Size) -> Array:
-    """For (probes, values)."""
+    """Convert an array of shape (probes, values) from `units` to fractions."""
     factors, terms = conversion(units, size, values.shape[1])
     return values * factors + terms
 
@@ -71,7 +74,7 @@ def settle_units(corners: Array, size: Size, stated: str | None) -> tuple[str, l
 
 
 def _distance(fractions: Array) -> float:
-    """From the drawn pages' corners, in whichever order suits each best, on the median probe."""
+    """The distance from the drawn pages' corners, in the best order, as a median over probes."""
     points = fractions.reshape(-1, 4, 2)[:, _ORDERS]
     distances = np.linalg.norm(points - np.array(PAGES)[:, None], axis=-1).mean(axis=-1)
     return float(np.median(distances.min(axis=1)))

@@ -1,8 +1,9 @@
 """Source tensors of any rank, as lazy views of three-axis nodes.
 
-An operator that only moves values (Transpose, Reshape, Slice, Tile) is applied to a table of
-positions, and adds no node. Nodes are added when arithmetic needs the values, and only for the
-movement that is left by then. So NHWC and its transposes cost nothing.
+An operator that only moves values (Transpose, Reshape, Slice, Tile) adds no node. It is applied to
+a table of positions, which gives the flat index in the node of each element of the tensor. Nodes
+are added only when arithmetic needs the values, and only for the rearrangement that has not
+cancelled out by then. So NHWC models and their transposes cost nothing at run time.
 """
 
 import math
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from ldrdeploy.core.errors import ModelError
 from ldrdeploy.graph import Node
 from ldrdeploy.importer.channels import Indices
-from ldrdeploy.importer.draft import Draft
+from ldrdeploy.importer.draft import DraftGraph
 from ldrdeploy.importer.movement import move, positions
 
 Array = NDArray[Any]
@@ -31,7 +32,7 @@ _TANGLED = "its input is rearranged in a way that has no three-axis form."
 class View:
     """The source tensor `node.ravel()[table]`."""
 
-    draft: Draft
+    draft: DraftGraph
     node: Node
     table: Indices
     origin: "tuple[View, Movement] | None" = None
@@ -64,7 +65,7 @@ class View:
         return move(self.draft, self.node, arrange(self.table, layout))
 
     def _settled(self) -> "View":
-        """The same tensor, with a node of its own. What no one step can move takes several."""
+        """The same tensor in a node of its own, rearranged in several stages if need be."""
         view, layout = self, self.layout()
         if (node := view._try_layout(layout)) is None and self.origin:
             earlier, movement = self.origin
@@ -80,14 +81,17 @@ class View:
         return self.like(self.as_node(layout), layout, self.shape)
 
     def like(self, node: Node, layout: Layout, shape: Sequence[int]) -> "View":
-        """The source tensor of `shape` that `node` holds in `layout`, broadcast if need be."""
+        """A view of `node` as a source tensor of `shape`, given its `layout`.
+
+        It broadcasts if needed.
+        """
         axes = _all_axes(layout, len(shape))
         table = np.broadcast_to(positions(node.shape), lengths(shape, layout))
         table = table.reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes))
         return View(self.draft, node, table)
 
     def layout(self, alone: Sequence[int] = ()) -> Layout:
-        """The layout that moves least, in which the axes `alone` (two at most) share with none."""
+        """The layout that moves the least data. Each of `alone` (two at most) gets its own axis."""
         _, height, width = self.node.shape
         spans = [self.span(axis) for axis in range(self.ndim)]
         layout: Layout = [[], [], []]
@@ -102,7 +106,8 @@ class View:
             layout = [layout[0], [], layout[1]]
         axes = [axis for group in layout for axis in group]
         if len(axes) <= 3 and max(map(len, layout)) > 1 and height * width > 1:
-            # A reshape has made a new image. Its channels are the axis that keeps to one pixel.
+            # A reshape has made a new image. Its channel axis is the one that stays within one
+            # pixel of the node.
             axes.sort(key=lambda axis: bool(np.ptp(self._line(axis) % (height * width))))
             layout = [axes[:1], axes[1:-1], axes[-1:]]
         if all([axis] in layout for axis in alone):
@@ -129,7 +134,7 @@ def lengths(shape: Sequence[int], layout: Layout) -> tuple[int, ...]:
 
 
 def arrange(array: Array, layout: Layout) -> Array:
-    """A source array with three axes."""
+    """Rearrange a source array into the three axes that `layout` describes."""
     return array.transpose(_all_axes(layout, array.ndim)).reshape(lengths(array.shape, layout))
 
 

@@ -1,4 +1,4 @@
-"""Print and handwriting. Running text is cut from a few galleys that are typeset once."""
+"""Draws print and handwriting. Body text is cut from a few pre-rendered blocks, the *galleys*."""
 
 from functools import cache
 
@@ -77,7 +77,10 @@ def barcode(rng: Generator, area: np.ndarray, ink: Colour) -> None:
 
 @cache
 def _galley(face: int, pitch: int) -> np.ndarray:
-    """The cover of thirty lines. Even faces keep the speckle that sampling leaves of fine print."""
+    """The ink opacity of thirty lines of text.
+
+    Even-numbered faces keep the aliasing of fine print.
+    """
     width, height = _GALLEY_SIZE
     size = width * pitch // _GALLEY_PITCH, height * pitch // _GALLEY_PITCH
     method = cv2.INTER_AREA if face % 2 else cv2.INTER_LINEAR

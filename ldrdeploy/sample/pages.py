@@ -16,7 +16,10 @@ _PAPER_SIZES = (*[(280, 396)] * 6, (290, 376), (290, 376), (260, 400), (396, 280
 
 @dataclass
 class _Press:
-    """Sets blocks down a column in one house style. Each takes room from the top of `area`."""
+    """Lays out blocks down a column in one style.
+
+    Each block takes its room from the top of `area`.
+    """
 
     rng: Generator
     ink: Colour
@@ -78,7 +81,7 @@ class _Press:
 
 
 def page(rng: Generator) -> np.ndarray:
-    """A printed page: a head, one to three columns that may end early, and a foot."""
+    """A printed page: a header, one to three columns that may end early, and a footer."""
     sheet = blank(rng, pick(rng, _PAPER_SIZES))
     press, side = _press(rng), rng.uniform(0.04, 0.17)
     body = part(sheet, side, rng.uniform(0.035, 0.12), 1 - side, rng.uniform(0.86, 0.95))

@@ -1,4 +1,4 @@
-"""Random colours, noise fields and shapes: the strokes that every scene is made of."""
+"""The drawing primitives of every scene: random colours, noise fields and shapes."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -24,7 +24,7 @@ def between(rng: Generator, low: float, high: float) -> int:
 
 
 def spread(rng: Generator, low: float, high: float) -> float:
-    """A number between two positive ones, with every order of magnitude as likely."""
+    """A log-uniform random number between two positive bounds."""
     return low * (high / low) ** rng.random()
 
 
@@ -62,7 +62,7 @@ def shade(image: np.ndarray, gain: np.ndarray, cast: Sequence[float] | None = No
 
 
 def coat(image: np.ndarray, cover: np.ndarray, fill: Colour | np.ndarray) -> None:
-    """Lay a colour or an image over `image`, as far as the (H, W) `cover` is 1."""
+    """Blend a colour or an image over `image`, with the (H, W) opacity `cover`."""
     if image.size:
         top = fill if isinstance(fill, np.ndarray) else canvas(size_of(image), fill)
         image[:] = cv2.blendLinear(top, image, cover, 1 - cover)
@@ -76,14 +76,17 @@ def part(image: np.ndarray, left: float, top: float, right: float, bottom: float
 
 
 def around(image: np.ndarray, points: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
-    """The view that holds `points` and a margin, which can be empty, and the points within it."""
+    """Crop `image` to `points` and a margin.
+
+    Returns the crop, maybe empty, and the points in it.
+    """
     left, top = np.maximum(np.floor(points.min(0) - margin).astype(int), 0)
     right, bottom = np.maximum(np.ceil(points.max(0) + margin).astype(int), 0)
     return image[top:bottom, left:right], points - (left, top)
 
 
 def stencil(size: Size, points: np.ndarray, thickness: int = 0) -> np.ndarray:
-    """The (H, W) cover of a polygon, or with a `thickness`, of a line through the points."""
+    """The (H, W) opacity of a polygon or, given a `thickness`, of a line through the points."""
     cover = np.zeros((size[1], size[0]), np.uint8)
     sixteenths = [np.round((points - 0.5) * 16).astype(np.int32)]
     if thickness:
@@ -130,7 +133,7 @@ def outline(size: Size) -> np.ndarray:
 
 
 def paste(frame: np.ndarray, sheet: np.ndarray, corners: np.ndarray, radius: int = 0) -> None:
-    """Draw `sheet` in perspective, its outline on `corners` and rounded by `radius` of its pixels.
+    """Draw `sheet` in perspective onto `corners`. `radius` rounds them, in the sheet's pixels.
 
     Corners are measured from the frame's edge, so a pixel's centre lies at a half.
     """

@@ -1,4 +1,4 @@
-"""What documents lie on, and the photographs that are printed in them."""
+"""Draws the surfaces that documents lie on, and the photographs that are printed in them."""
 
 import cv2
 import numpy as np
@@ -10,7 +10,7 @@ from ldrdeploy.sample.paint import Colour, between, pick, spread
 
 
 def surface(rng: Generator, size: Size, fill: Colour | None = None) -> np.ndarray:
-    """A desk, cloth, floor or wall. Given a `fill`, it is a quiet one of that colour."""
+    """A desk, cloth, floor or wall. Given a `fill`, it has that colour and only a faint texture."""
     if fill:
         return pick(rng, (_smooth, _smooth, _stone))(rng, size, fill)
     kind = pick(rng, (_smooth, _smooth, _wood, _wood, _wood, _stone, _cloth, _tiles, _patterned))

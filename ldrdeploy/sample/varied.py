@@ -18,7 +18,7 @@ _TEXTURE_SIZE = (352, 352)
 def draw(rng: Generator, with_document: bool) -> tuple[np.ndarray, np.ndarray | None]:
     """A frame, and its document's corners if it has one.
 
-    Where several documents show, the one on top and nearest the middle is meant.
+    If several documents are visible, the label is for the one on top and nearest the middle.
     """
     size, is_card = pick(rng, _FRAME_SIZES), rng.random() < 0.27
     sheet = pick(rng, _CARDS if is_card else _PAPERS)(rng)
@@ -50,7 +50,10 @@ def draw(rng: Generator, with_document: bool) -> tuple[np.ndarray, np.ndarray | 
 
 
 def _background(rng: Generator, size: Size, pale: float) -> np.ndarray:
-    """A surface, as white as paper with the chance `pale`, and perhaps what lies beyond it."""
+    """A surface, and perhaps what lies beyond it.
+
+    With probability `pale`, it is as white as paper.
+    """
     white = paint.colour(rng, 190, 245, 5) if rng.random() < pale else None
     frame = camera.slant(rng, textures.surface(rng, _TEXTURE_SIZE, white), size)
     for _ in range(pick(rng, (0, 0, 0, 1, 1, 2))):

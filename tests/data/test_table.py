@@ -9,8 +9,8 @@ from PIL import Image
 
 from ldrdeploy.core.errors import DataError
 from ldrdeploy.data import load_dataset
+from ldrdeploy.data.label_file import MAX_LABEL_BYTES
 from ldrdeploy.data.numbers import Numbers
-from ldrdeploy.data.source import MAX_LABEL_BYTES
 from tests.data import writers
 from tests.data.writers import HEADER, SIZE, TRUTH, image, joined, text
 

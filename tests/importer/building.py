@@ -12,7 +12,7 @@ from ldrdeploy.graph.export import FloatRunner, open_session
 from ldrdeploy.importer import ModelOptions
 from ldrdeploy.importer.adapting import adapt
 from ldrdeploy.importer.draft import kind_of
-from ldrdeploy.importer.source import prepare
+from ldrdeploy.importer.source_model import prepare
 from ldrdeploy.importer.translate import as_output, translate
 
 STEM = "x = Conv(image, normal_8x3x1x1, normal_8)\n x0 = Tanh(x)\n"

@@ -12,7 +12,7 @@ from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.graph import Shape, ops, reference
 from ldrdeploy.graph.export import FloatRunner
 from ldrdeploy.importer import heatmaps, probing
-from ldrdeploy.importer.draft import Draft
+from ldrdeploy.importer.draft import DraftGraph
 from ldrdeploy.quantize import Calibration
 from ldrdeploy.targets import get_target
 from tests.importer.building import STEM, parse
@@ -35,7 +35,7 @@ def as_logits(probabilities):
 
 def decoded(maps, kind="probability", dtype=np.float32):
     """Corners in cells, and the score, with every node's result rounded to `dtype`."""
-    draft = Draft(Shape(*maps.shape))
+    draft = DraftGraph(Shape(*maps.shape))
     outputs = heatmaps.decode(draft, draft.input, kind)
     draft.outputs = {public: node.name for public, node in outputs.items()}
     tensors = {draft.input.name: maps.astype(dtype)}

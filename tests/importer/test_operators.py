@@ -13,7 +13,7 @@ from ldrdeploy.core.errors import ModelError
 from ldrdeploy.graph.runtime import onnxruntime
 from ldrdeploy.importer import import_model
 from ldrdeploy.importer.operators import OPERATORS
-from ldrdeploy.importer.source import prepare
+from ldrdeploy.importer.source_model import prepare
 from tests.importer.building import after_stem, parse, pixels, run_source, tiny, with_outputs
 
 

@@ -17,7 +17,7 @@ from ldrdeploy.core.errors import ModelError
 from ldrdeploy.graph import reference
 from ldrdeploy.importer import passes
 from ldrdeploy.importer.operators import OPERATORS
-from ldrdeploy.importer.source import prepare
+from ldrdeploy.importer.source_model import prepare
 from ldrdeploy.importer.translate import as_output, translate
 
 IMAGE_WIDTH = 256

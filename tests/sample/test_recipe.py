@@ -15,7 +15,7 @@ from calibration.export import export
 from calibration.network import Design, LDRNet, outputs
 from calibration.optimizer import Optimizer
 from calibration.scaffold import Scaffold, coverage
-from calibration.training import Plan
+from calibration.training import Schedule
 from ldrdeploy.core.errors import InputError
 from ldrdeploy.data import load_dataset
 from ldrdeploy.data.masks import draw_mask
@@ -106,9 +106,9 @@ def test_frozen_batch_norm_folds_into_the_filters():
 
 
 def test_only_a_fresh_network_starts_on_small_views():
-    sizes = [Plan((224, 224), 1).size_at(done) for done in (0, 0.3, 0.7)]
+    sizes = [Schedule((224, 224), 1).size_at(done) for done in (0, 0.3, 0.7)]
     assert sizes == [[128, 128], [160, 160], [224, 224]]
-    assert Plan((224, 200), 1, fresh=False).size_at(0) == [224, 200]
+    assert Schedule((224, 200), 1, fresh=False).size_at(0) == [224, 200]
 
 
 def test_the_optimizer_fits_a_batch():

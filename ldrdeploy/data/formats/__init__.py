@@ -1,5 +1,6 @@
-"""The label formats. A reader returns a file's labels, or None if the content is not its own."""
+"""The label formats. Each reader returns a file's labels, or None for a file of another format."""
 
+import logging
 from collections.abc import Callable
 
 from ldrdeploy.core.errors import DataError
@@ -14,10 +15,12 @@ from ldrdeploy.data.formats import (
     via,
     yolo,
 )
+from ldrdeploy.data.label_file import LabelFile
 from ldrdeploy.data.labels import Label
-from ldrdeploy.data.source import Source
 
-READERS: dict[str, Callable[[Source], list[Label] | None]] = {
+logger = logging.getLogger(__name__)
+
+READERS: dict[str, Callable[[LabelFile], list[Label] | None]] = {
     "COCO": coco.read,
     "LabelMe": labelme.read,
     "MIDV": midv.read,
@@ -30,7 +33,7 @@ READERS: dict[str, Callable[[Source], list[Label] | None]] = {
 }
 
 
-def recognise(source: Source) -> tuple[str, list[Label]] | None:
+def recognise(source: LabelFile) -> tuple[str, list[Label]] | None:
     """The name of a file's format, and its labels."""
     for name, read in READERS.items():
         try:
@@ -40,5 +43,7 @@ def recognise(source: Source) -> tuple[str, list[Label]] | None:
         except (AttributeError, IndexError, TypeError, ValueError) as error:
             raise DataError(f"{source.name} looks like {name}, but is not: {error}.") from None
         if labels is not None:
+            logger.debug("Read %s as %s: %d labels", source.name, name, len(labels))
             return name, labels
+    logger.debug("%s is in none of the label formats", source.name)
     return None

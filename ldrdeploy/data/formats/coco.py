@@ -9,6 +9,7 @@ import shapely
 from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.formats import run_lengths
 from ldrdeploy.data.formats.label_studio import upload_paths
+from ldrdeploy.data.label_file import LabelFile
 from ldrdeploy.data.labels import (
     Label,
     Shape,
@@ -18,14 +19,13 @@ from ldrdeploy.data.labels import (
 )
 from ldrdeploy.data.masks import Mask
 from ldrdeploy.data.numbers import ungrouped
-from ldrdeploy.data.source import Source
 from ldrdeploy.geometry import UNIT_SQUARE, Points, Size
 
 _SPECK = 0.05
-"""A part of a segmentation that is smaller than this, against the largest part, is a stray."""
+"""A part of a segmentation is ignored if its area is under this share of the largest part's."""
 
 
-def read(source: Source) -> list[Label] | None:
+def read(source: LabelFile) -> list[Label] | None:
     content = source.json
     if not {"images", "annotations"} <= content.keys():
         return None
@@ -87,7 +87,7 @@ def _shape(
 
 
 def _mask(encoded: dict[str, Any], size: Size | None, origin: str) -> Mask:
-    """COCO states the height first, and its runs go down the columns."""
+    """Decode a run-length mask. COCO states the height first, and its runs go down the columns."""
     counts = encoded["counts"]
     if isinstance(counts, str):
         runs = run_lengths.from_coco_text(counts)

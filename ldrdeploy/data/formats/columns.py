@@ -1,4 +1,4 @@
-"""Which column of a table holds what: from its header, or else from its width."""
+"""Works out what each column of a table holds, from the header or else the number of columns."""
 
 import re
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ class Columns:
     fields: dict[str, int]
     own_corners: bool
     weights: Sequence[int] = ()
-    """Only the LDRNet authors' format has them."""
+    """The columns of per-coordinate weights, which only the LDRNet authors' format has."""
     smartdoc: bool = False
 
 
@@ -58,7 +58,10 @@ def from_header(cells: Sequence[str], origin: str) -> Columns:
 
 
 def from_width(cells: Sequence[str], origin: str) -> Columns:
-    """A name, 8 coordinates and perhaps a class; the authors put 8 weights before the classes."""
+    """The columns of a table without a header: a name, 8 coordinates and perhaps a class.
+
+    The LDRNet authors' format has 8 weights before the classes.
+    """
     if len(cells) in (9, 10):
         fields = {"image": 0, "class": 9} if len(cells) == 10 else {"image": 0}
         return Columns(len(cells), range(1, 9), fields, own_corners=False)
@@ -74,12 +77,12 @@ def from_width(cells: Sequence[str], origin: str) -> Columns:
 
 
 def _heading(cell: str) -> str:
-    """Without a unit in brackets."""
+    """A heading in its plain form, without any unit in brackets."""
     return plain(re.sub(r"[(\[]\D*[)\]]", "", cell))
 
 
 def _coordinate(cell: str) -> str | None:
-    """`Top-left X` and `xtl` are `tl_x`; `x1` and `p1_x` are `1_x`."""
+    """The standard name of a coordinate: `tl_x` for `Top-left X` or `xtl`, and `1_x` for `p1_x`."""
     heading = _heading(cell)
     for axis, rest in ((heading[-1:], heading[:-1]), (heading[:1], heading[1:])):
         number = re.fullmatch(r"(?:p|pt|point|corner|c)?([0-4])", rest)

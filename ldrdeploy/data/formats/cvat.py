@@ -13,6 +13,7 @@ from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.files import is_media
 from ldrdeploy.data.formats import run_lengths
 from ldrdeploy.data.images import MAX_PIXELS
+from ldrdeploy.data.label_file import LabelFile
 from ldrdeploy.data.labels import (
     Dot,
     Label,
@@ -24,7 +25,6 @@ from ldrdeploy.data.labels import (
 )
 from ldrdeploy.data.masks import Mask
 from ldrdeploy.data.numbers import ungrouped
-from ldrdeploy.data.source import Source
 from ldrdeploy.geometry import UNIT_SQUARE, Points, Size
 
 _Drawn = tuple[Element, str]
@@ -40,14 +40,15 @@ class _Task:
     frames: range
     """The numbers that the export gives to the task's frames."""
     offset: int
-    """What a project adds to the frame numbers, which run on from task to task in a subset."""
+    """The number of the task's first frame in a project, where numbers continue from task to task.
+    """
     video: str
     """The video to read the frames from. It is empty where they were exported as images."""
     size: Size | None
     mode: str
 
 
-def read(source: Source) -> list[Label] | None:
+def read(source: LabelFile) -> list[Label] | None:
     root = source.xml
     if root.tag != "annotations":
         return None
@@ -74,7 +75,7 @@ def read(source: Source) -> list[Label] | None:
     return labels
 
 
-def _tasks(source: Source) -> dict[str, _Task]:
+def _tasks(source: LabelFile) -> dict[str, _Task]:
     """The tasks by their ids. The export of one task or job may describe it anywhere in `meta`."""
     origin = source.name
     listed = source.xml.findall("meta//task")
@@ -104,7 +105,7 @@ def _tasks(source: Source) -> dict[str, _Task]:
     return tasks
 
 
-def _task_of(element: Element, tasks: dict[str, _Task], source: Source) -> _Task:
+def _task_of(element: Element, tasks: dict[str, _Task], source: LabelFile) -> _Task:
     if len(tasks) == 1:
         return next(iter(tasks.values()))
     if element.get("task_id") not in tasks:
@@ -115,7 +116,7 @@ def _task_of(element: Element, tasks: dict[str, _Task], source: Source) -> _Task
     return tasks[element.attrib["task_id"]]
 
 
-def _tracked(source: Source, task: _Task, subset: str, tracks: Sequence[Element]) -> list[Label]:
+def _tracked(source: LabelFile, task: _Task, subset: str, tracks: Sequence[Element]) -> list[Label]:
     """The frames of a task. One that no visible track passes through has no document.
 
     CVAT writes a visible track's shape on every frame, until the track is marked as outside or the
@@ -149,9 +150,9 @@ def _tracked(source: Source, task: _Task, subset: str, tracks: Sequence[Element]
 
 
 def _video_frame(
-    source: Source, task: _Task, subset: str, frame: int, shapes: list[Shape], size: Size | None
+    source: LabelFile, task: _Task, subset: str, frame: int, shapes: list[Shape], size: Size | None
 ) -> Label:
-    """CVAT exports a video's frames as frame_000000.png; without them, the video serves."""
+    """The label of one frame. Its image is like frame_000000.png, or else a frame of the video."""
     origin = f"{source.name}, {_in_subset(subset, f'frame {frame}')}"
     position = frame - task.offset
     if task.video:
@@ -230,7 +231,7 @@ def _points(element: Element, origin: str) -> Points:
 
 
 def _is_outside(element: Element) -> bool:
-    """A skeleton has no mark of its own, and is outside when all its points are."""
+    """Whether a shape is marked as outside. A skeleton is outside when all its points are."""
     if element.tag == "skeleton" and all(map(_is_outside, element.iterfind("points"))):
         return True
     return element.get("outside", "0").lower() in ("1", "true")

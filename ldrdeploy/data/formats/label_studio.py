@@ -13,9 +13,9 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.files import is_media
+from ldrdeploy.data.label_file import LabelFile, parse_json
 from ldrdeploy.data.labels import Dot, Label, Shape, painted_mask, with_dots
 from ldrdeploy.data.numbers import ungrouped
-from ldrdeploy.data.source import Source, parse_json
 from ldrdeploy.geometry import UNIT_SQUARE, Size
 
 _Record = dict[str, Any]
@@ -29,7 +29,7 @@ class _Annotation:
     """Of a task's annotations, the one marked as ground truth counts, or else the newest."""
 
 
-def read(source: Source) -> list[Label] | None:
+def read(source: LabelFile) -> list[Label] | None:
     records = source.json_records or _from_csv(source.csv_rows("annotation_id"))
     if any(map(_is_task, records)):
         tasks = [(task["data"], task.get("id"), _annotations(task)) for task in records]
@@ -71,7 +71,7 @@ def _is_task(record: _Record) -> bool:
 
 
 def _annotations(task: _Record) -> list[_Annotation]:
-    """Predictions and drafts are not labels, and a cancelled annotation says nothing."""
+    """A task's submitted annotations, without predictions, drafts and cancelled ones."""
     return [
         _Annotation(
             [result | (result.get("value") or {}) for result in entry["result"] or ()], _rank(entry)
@@ -108,7 +108,7 @@ def _rank(entry: _Record) -> tuple[bool, str]:
 
 
 def _image(data: _Record, origin: str) -> str:
-    """The labelling setup chooses the field's name, so the image is known by its extension."""
+    """Find the image among a task's fields by its extension, since the field can have any name."""
     paths = {key: _path(value) for key, value in data.items() if isinstance(value, str)}
     images = {key: path for key, path in paths.items() if is_media(path)}
     if "image" in images:

@@ -1,13 +1,13 @@
 """LabelMe: a JSON file for each image, with a polygon or four points."""
 
+from ldrdeploy.data.label_file import LabelFile
 from ldrdeploy.data.labels import Dot, Label, Shape, painted_mask, plain, with_dots
 from ldrdeploy.data.numbers import ungrouped
-from ldrdeploy.data.source import Source
 
 _OUTLINES = ("polygon", "linestrip", "points", "rotation", "orientedrectangle", "quadrilateral")
 
 
-def read(source: Source) -> list[Label] | None:
+def read(source: LabelFile) -> list[Label] | None:
     content, origin = source.json, source.name
     if "shapes" not in content or not content.keys() & {"imagepath", "imagewidth"}:
         return None

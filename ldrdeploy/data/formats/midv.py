@@ -2,15 +2,15 @@
 
 import re
 
+from ldrdeploy.data.label_file import LabelFile
 from ldrdeploy.data.labels import Label, Shape, keypoints
 from ldrdeploy.data.numbers import ungrouped
-from ldrdeploy.data.source import Source
 from ldrdeploy.geometry import Points
 
 _FRAME = re.compile(r"([A-Z]{2}\d\d)_\d+")
 
 
-def read(source: Source) -> list[Label] | None:
+def read(source: LabelFile) -> list[Label] | None:
     if "quad" not in source.json:
         return None
     path, origin = source.path, source.name

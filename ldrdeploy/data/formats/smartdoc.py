@@ -3,16 +3,16 @@
 from pathlib import PureWindowsPath
 
 from ldrdeploy.core.errors import DataError
+from ldrdeploy.data.label_file import LabelFile
 from ldrdeploy.data.labels import Label, keypoints
 from ldrdeploy.data.numbers import ungrouped
-from ldrdeploy.data.source import Source
 
 
-def read(source: Source) -> list[Label] | None:
+def read(source: LabelFile) -> list[Label] | None:
     root = source.xml
     if root.tag != "ground_truth":
         return None
-    # The files name an .mp4 where the set has an .avi, so the extension is left open.
+    # The label files name an .mp4 where the dataset has an .avi, so the extension is ignored.
     named = PureWindowsPath((root.findtext("source_sample_file") or "").strip())
     own = source.path.name.lower().endswith(".gt.xml") or not named.name
     video = source.path.name.partition(".")[0] if own else named.stem

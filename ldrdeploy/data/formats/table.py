@@ -6,16 +6,16 @@ from itertools import dropwhile
 from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.files import is_media
 from ldrdeploy.data.formats.columns import Columns, from_header, from_width, is_header
+from ldrdeploy.data.label_file import TITLE_LINES, LabelFile
 from ldrdeploy.data.labels import Label, Shape
 from ldrdeploy.data.numbers import Numbers, is_nothing, parse
-from ldrdeploy.data.source import TITLE_LINES, Source
 from ldrdeploy.data.video import is_video
 
 _SEPARATORS = "\t;|, "
-"""Those that can also stand inside a cell come last."""
+"""The separators to try. Those that can also occur inside a cell come last."""
 
 
-def read(source: Source) -> list[Label] | None:
+def read(source: LabelFile) -> list[Label] | None:
     separator = _separator(source)
     if separator is None:
         return None
@@ -43,8 +43,8 @@ def read(source: Source) -> list[Label] | None:
     return labels
 
 
-def _separator(source: Source) -> str | None:
-    """The one that makes a header, or else a frame's row, out of one of the first lines."""
+def _separator(source: LabelFile) -> str | None:
+    """The separator that splits an early line into a header, or else into a frame's row."""
     start = [line for line in source.lines[: 10 * TITLE_LINES] if line.strip()][:TITLE_LINES]
     for test in (is_header, _is_frame):
         for separator in _SEPARATORS:
@@ -55,7 +55,7 @@ def _separator(source: Source) -> str | None:
 
 
 def _trimmed(cells: list[str]) -> list[str]:
-    """Without a spreadsheet's empty margins."""
+    """A row without the empty cells at its start and end."""
     cells = list(dropwhile(lambda cell: not cell, cells))
     return cells[: max(index for index, cell in enumerate(cells) if cell) + 1]
 
@@ -76,7 +76,7 @@ def _is_remark(cells: list[str], columns: Columns) -> bool:
 
 
 def _label(
-    source: Source, origin: str, cells: list[str], columns: Columns, numbers: Numbers
+    source: LabelFile, origin: str, cells: list[str], columns: Columns, numbers: Numbers
 ) -> Label:
     if any(cells[columns.width :]):
         raise DataError(
@@ -97,7 +97,8 @@ def _label(
     number = parse(kind)
     index = numbers.whole(kind, origin) if number is not None and number >= 0 else None
     shapes = []
-    # The authors' format has coordinates on every line, and only the class tells.
+    # The LDRNet authors' format has coordinates on every line, so only class 0 marks a frame
+    # without a document.
     if values and not (columns.weights and index == 0):
         name = kind if index is None else str(index)
         shapes = [Shape(numbers.points(values, origin), name, columns.own_corners)]

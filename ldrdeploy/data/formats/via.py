@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from ldrdeploy.data.formats import midv
+from ldrdeploy.data.label_file import LabelFile, parse_json
 from ldrdeploy.data.labels import Dot, Label, Shape, with_dots
 from ldrdeploy.data.numbers import ungrouped
-from ldrdeploy.data.source import Source, parse_json
 from ldrdeploy.geometry import UNIT_SQUARE
 
 
-def read(source: Source) -> list[Label] | None:
+def read(source: LabelFile) -> list[Label] | None:
     entries = _from_csv(source) or [
         entry
         for entry in source.json.get("_via_img_metadata", source.json).values()
@@ -34,7 +34,7 @@ def read(source: Source) -> list[Label] | None:
     return labels
 
 
-def _from_csv(source: Source) -> list[dict[str, Any]]:
+def _from_csv(source: LabelFile) -> list[dict[str, Any]]:
     """The CSV has a row for each region, and one with `{}` for an image that has none."""
     regions: dict[str, list[dict[str, Any]]] = {}
     for row in source.csv_rows("region_shape_attributes"):

@@ -19,9 +19,9 @@ import shapely
 import yaml
 
 from ldrdeploy.core.errors import DataError
+from ldrdeploy.data.label_file import LabelFile
 from ldrdeploy.data.labels import Label, Notes, Shape, has_placeholder, keypoints, unplaced_corner
 from ldrdeploy.data.numbers import parse, ungrouped
-from ldrdeploy.data.source import Source
 from ldrdeploy.geometry import Points
 
 NAME = "YOLO"
@@ -33,7 +33,7 @@ _SOLID = 0.85
 """The least share of its convex hull that a document's outline fills."""
 
 
-def read(source: Source) -> list[Label] | None:
+def read(source: LabelFile) -> list[Label] | None:
     if source.path.suffix.lower() != ".txt" or not any(map(_is_shape, source.lines[:10])):
         return None
     shapes = [
@@ -73,7 +73,7 @@ def settle(labels: Sequence[Label], description: Description | None = None) -> l
 
 def read_description(path: Path) -> Description:
     try:
-        content = yaml.safe_load(Source(path, path.name, Notes()).text)
+        content = yaml.safe_load(LabelFile(path, path.name, Notes()).text)
     except yaml.YAMLError as error:
         raise DataError(f"{path.name} is not valid YAML: {error}") from None
     return {str(k).lower(): v for k, v in content.items()} if isinstance(content, dict) else {}
@@ -97,7 +97,7 @@ def _by_class(description: Description, key: str, index: str) -> Any:
 
 
 def _is_shape(line: str) -> bool:
-    """As against a title, a comment or a list of class names."""
+    """Whether a line holds a shape, and not a title, a comment or class names."""
     numeric = [parse(cell) is not None for cell in _cells(line[:1000])]
     return sum(numeric) >= max(4, 0.75 * len(numeric))
 
@@ -154,7 +154,11 @@ def _looks_posed(line: Shape) -> bool:
 
 
 def _is_surely_posed(line: Shape) -> bool:
-    """Whether it has visibility flags, or is no outline and starts with the box of its points."""
+    """Whether a line is clearly a pose.
+
+    It is if it has visibility flags, or if it makes no sensible polygon and starts with the
+    bounding box of its points.
+    """
     flags = _marks(line, 3)[:, 2]
     if len(flags) >= 4 and np.isin(flags, (0, 1, 2)).all():
         return 2 in flags or not _is_outline(line.points)
@@ -181,7 +185,7 @@ def _fills_box(line: Shape, points: Points) -> bool:
 
 
 def _seen(points: Points, extent: Points) -> Points:
-    """A box in fractions stops at the frame's edge, though its keypoints may not."""
+    """Clip keypoints to the frame, as their bounding box is, if they are in fractions."""
     return points.clip(0, 1) if extent.max() <= 2 else points
 
 

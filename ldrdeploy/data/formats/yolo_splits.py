@@ -11,11 +11,10 @@ from pathlib import Path
 
 from ldrdeploy.core.errors import DataError
 from ldrdeploy.core.progress import track
-from ldrdeploy.data.files import Tree, fold, is_media, walk
-from ldrdeploy.data.finding import Finder
+from ldrdeploy.data.files import Finder, Tree, fold, is_media, walk
 from ldrdeploy.data.formats import yolo
+from ldrdeploy.data.label_file import LabelFile
 from ldrdeploy.data.labels import Label, Notes
-from ldrdeploy.data.source import Source
 from ldrdeploy.data.video import is_video
 
 NO_LABEL = "In YOLO, an image without a label has no document"
@@ -55,7 +54,7 @@ def read(path: Path, notes: Notes) -> tuple[list[Label], Tree]:
     # A label file whose image is gone is kept, so that the missing image is reported.
     others = {file for folder in folders for file in _texts(_labels_folder(folder))}
     for file in sorted(others - set(files.values())):
-        labels += yolo.read(Source(file, tree.name(file), notes)) or ()
+        labels += yolo.read(LabelFile(file, tree.name(file), notes)) or ()
     labels.sort(key=lambda label: not label.shapes)
     return yolo.settle(labels, description), tree
 
@@ -79,7 +78,11 @@ def _validation_parts(path: Path, description: yolo.Description, notes: Notes) -
 
 
 def _locate(entry: str, root: Path, description: Path) -> Path:
-    """Roboflow writes ../valid/images for a folder beside the description, and sets get moved."""
+    """Find a folder or list that a data.yaml names.
+
+    Shorter forms of the path are tried too, because datasets get moved, and because Roboflow writes
+    ../valid/images for a folder beside the data.yaml.
+    """
     parts = entry.replace("\\", "/").split("/")
     # The last name alone is not tried for a folder: `images` may be another split's.
     starts = range(len(parts) if entry.lower().endswith(".txt") else max(1, len(parts) - 1))
@@ -108,7 +111,7 @@ def _images(part: Path, home: Path) -> list[Path]:
 
 def _listed(path: Path) -> dict[int, str]:
     """The entries of a list of images, by line number."""
-    lines = (line.strip().strip('"') for line in Source(path, path.name, Notes()).lines)
+    lines = (line.strip().strip('"') for line in LabelFile(path, path.name, Notes()).lines)
     return {n: line for n, line in enumerate(lines, 1) if line and not line.startswith("# ")}
 
 
@@ -141,7 +144,7 @@ def _texts(folder: Path, below: bool = True) -> list[Path]:
 
 
 def _label(file: Path, tree: Tree, notes: Notes) -> Label | None:
-    source = Source(file, tree.name(file), notes)
+    source = LabelFile(file, tree.name(file), notes)
     if source.is_blank:
         return None
     labels = yolo.read(source)

@@ -1,7 +1,7 @@
 """Arithmetic on views, with numpy's broadcasting.
 
-A constant ends up second, in an add or a mul, where a convolution can take it in. Only the 1 of a
-reciprocal comes first.
+Operations with a constant are normalised to an add or a mul with the constant second, the form that
+can be folded into a convolution. The only constant that comes first is the 1 of a reciprocal.
 """
 
 import math
@@ -46,7 +46,7 @@ add, sub, mul, div = (partial(binary, kind) for kind in ("add", "sub", "mul", "d
 
 
 def reduce(kind: str, view: View, axes: Sequence[int]) -> View:
-    """`axes` stay, with length 1."""
+    """Reduce over `axes`, which are kept with length 1."""
     axes = [axis % view.ndim for axis in axes if view.shape[axis] > 1]
     if not axes:
         return view

@@ -16,7 +16,7 @@ from ldrdeploy.importer.views import Value, View
 
 
 def _einsum(call: Call) -> View:
-    """Each side becomes [shared axes..., own axes, summed axes], ready for a matrix product."""
+    """Rearrange each input to [shared axes..., own axes, summed axes], and multiply as matrices."""
     if len(call.operands) > 2:
         raise ModelError("it has more than two inputs. Write it as several products.")
     terms, result = _subscripts(call)
@@ -88,14 +88,14 @@ def _attention(call: Call) -> View:
 
 
 def _by_head(value: Value, heads: int) -> Value:
-    """[batch, heads, positions, features]."""
+    """Reshape to [batch, heads, positions, features]."""
     if value.ndim == 4:
         return value
     return moved(value, lambda x: x.reshape(*x.shape[:2], heads, -1).transpose(0, 2, 1, 3))
 
 
 def _masks(call: Call, queries: int, keys: int) -> list[Value]:
-    """What is added to the scores."""
+    """The additive masks for the attention scores."""
     masks = call.operands[3:]
     if masks and masks[0].shape[-1:] != (keys,):
         raise ModelError("its mask does not have a column for each key.")

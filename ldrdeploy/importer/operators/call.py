@@ -48,7 +48,7 @@ class Call:
         return value
 
     def setting(self, name: str, position: int, default: Any = None) -> Any:
-        """What older opsets give as an attribute, and newer ones as an input."""
+        """A parameter that older opsets give as an attribute, and newer ones as an input."""
         value = self.constant(position)
         return self.attribute(name, default) if value is None else value.tolist()
 

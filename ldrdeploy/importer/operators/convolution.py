@@ -14,7 +14,7 @@ from ldrdeploy.importer.views import Array, View
 
 
 def _conv_of_any_batch(call: Call) -> View:
-    """TensorFlow dilates by dealing an image's pixels out to a batch of smaller ones.
+    """Translate Conv, including TensorFlow's dilation, which splits an image into a batch.
 
     Given:   SpaceToBatch[d] -> Conv
     Result:  Conv with dilation d -> SpaceToBatch[d], which the BatchToSpace after it cancels
@@ -53,7 +53,7 @@ def _conv(call: Call, source: Node, spacing: int = 1) -> View:
 
 
 def _conv_transpose(call: Call, source: Node) -> View:
-    """A plain convolution makes each phase of the output, and the phases are interleaved.
+    """Write ConvTranspose as a sub-pixel convolution, whose output channels are interleaved.
 
     Given:   ConvTranspose[C, kernel k, stride s]
     Result:  Conv[s * s * C, kernel ceil(k / s)] -> DepthToSpace[s] -> Slice

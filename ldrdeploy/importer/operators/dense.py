@@ -1,4 +1,4 @@
-"""Matrix products: with a constant, which is a layer, or of two computed tensors."""
+"""Matrix products. One with a constant becomes a dense layer, and any other a MatMul node."""
 
 import math
 
@@ -19,7 +19,8 @@ def contract(view: View, axis: int, matrix: Array) -> View:
     shape = (*view.shape[:axis], outputs, *view.shape[axis + 1 :])
     layout = view.layout(alone=[axis])
     if view.table.size == inputs == math.prod(view.node.shape):
-        # However a map was flattened, reordering the weights saves reordering its values.
+        # The input is a flattened map. Reorder the weights to suit the node's own order, so that
+        # its values need not be moved at run time.
         weight = np.zeros_like(matrix)
         np.add.at(weight, view.table.ravel(), matrix)
         source = reshape(view.draft, view.node, (inputs, 1, 1))
@@ -48,7 +49,7 @@ def product(left: Value, right: Value) -> View:
     if isinstance(right, View) and not isinstance(left, View) and _is_matrix(left):
         return contract(right, rank - 2, left.reshape(left.shape[-2:]).T)
     if _runs_along_channels(right, rank - 1) and not _runs_along_channels(left, rank - 2):
-        # Features stay in front of positions, where the next layer wants them.
+        # Compute the transposed product, which keeps the features as channels for the next layer.
         return _batched(moved(right, swap_last), moved(left, swap_last)).moved(swap_last)
     return _batched(left, right)
 
@@ -80,7 +81,7 @@ def _batched(left: Value, right: Value) -> View:
     plain, flipped = [leading, [rows], [columns]], [leading, [columns], [rows]]
 
     def factor(value: Value) -> tuple[Node, bool]:
-        """The node, with the order of axes that it has already, and whether that is transposed."""
+        """One input as a node in its existing axis order, and whether that order is transposed."""
         shape = value.shape if _is_matrix(value) else (*batch, *value.shape[-2:])
         if not isinstance(value, View):
             values = np.array(arrange(np.broadcast_to(value, shape), plain), np.float32, order="C")

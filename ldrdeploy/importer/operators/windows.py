@@ -13,7 +13,7 @@ PLANES = [[0, 1], [2], [3]]
 
 
 def windowed(translate: Callable[[Call, Node], View]) -> Callable[[Call], View]:
-    """Hands `translate` its input as planes. One dimension is taken as a single row."""
+    """Wrap `translate` so that it gets a (channels, height, width) node. A 1-D input is one row."""
 
     def on_planes(call: Call) -> View:
         view = call.data
@@ -28,7 +28,7 @@ def windowed(translate: Callable[[Call, Node], View]) -> Callable[[Call], View]:
 
 
 def padding_of(call: Call, source: Node, reach: Array) -> tuple[Array, Array]:
-    """(top, left) and (bottom, right)."""
+    """The padding, as (top, left) and (bottom, right)."""
     if (automatic := call.attribute("auto_pad", "")).startswith("SAME"):
         size, strides = np.array(source.shape[1:]), pair(call, "strides", 1)
         total = ((-(-size // strides) - 1) * strides + reach - size).clip(0)

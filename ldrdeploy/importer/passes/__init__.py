@@ -1,37 +1,44 @@
 """Rewrites that keep a graph's results and make it smaller or more regular.
 
-A rule looks at one node and returns a node to stand for it, or None. Rules run from the input
-towards the outputs, the first that applies winning, until none does.
+A rule looks at one node, and returns either a replacement for it or None. Nodes are visited from
+the input towards the outputs, and the first rule that applies to a node is used. This repeats until
+no rule applies.
 """
 
+import logging
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ldrdeploy.core.errors import ModelError
 from ldrdeploy.graph import Node, ops
-from ldrdeploy.importer.draft import Draft
+from ldrdeploy.importer.draft import DraftGraph, kind_of
 from ldrdeploy.importer.passes import activations, folding, merging, narrowing, redundancy
 
-Rule = Callable[[Draft, Node], Node | None]
+logger = logging.getLogger(__name__)
+
+Rule = Callable[[DraftGraph, Node], Node | None]
 
 LOCAL: Sequence[Rule] = (
     # Equal nodes become one first, because the other rules count a node's readers.
     redundancy.reuse_twin,
     redundancy.skip_reshapes,
-    # A selection must move before anything is folded into it and hides it.
+    # Channel selections move next, because one that has been folded into can no longer be
+    # recognised.
     narrowing.pick_from_part,
     narrowing.narrow_producer,
     activations.recognise_gated,
-    activations.merge_steps,
+    activations.merge_repeated,
     folding.move_before_depth_to_space,
     folding.move_scale_towards_layer,
-    # Backwards before forwards: a bias folded backwards is not disturbed by padding.
+    # Folding into the previous layer is tried before folding into the next, because a bias cannot
+    # be folded into a next layer that pads.
     folding.fold_into_producer,
     folding.fold_residual,
     folding.fold_into_reader,
 )
-"""Rules that leave each layer's parameters its own, so that pruning can be counted."""
+"""Rules that never merge two layers, so that the parameters which pruning removes can be counted.
+"""
 
 ALL: Sequence[Rule] = (
     *LOCAL,
@@ -45,7 +52,7 @@ ALL: Sequence[Rule] = (
 
 
 @np.errstate(all="ignore")  # Results that are not finite get an error of their own.
-def simplify(draft: Draft, rules: Sequence[Rule]) -> None:
+def simplify(draft: DraftGraph, rules: Sequence[Rule]) -> None:
     changed = True
     while changed:
         changed = False
@@ -67,5 +74,14 @@ def _check_finite(node: Node) -> None:
         )
 
 
-def _rewritten(draft: Draft, node: Node, rules: Sequence[Rule]) -> Node | None:
-    return next(filter(None, (rule(draft, node) for rule in rules)), None)
+def _rewritten(draft: DraftGraph, node: Node, rules: Sequence[Rule]) -> Node | None:
+    """The result of the first rule that applies to `node`."""
+    for rule in rules:
+        if better := rule(draft, node):
+            logger.debug("%s: %s became %s", rule.__name__, _described(node), _described(better))
+            return better
+    return None
+
+
+def _described(node: Node) -> str:
+    return f"{kind_of(node.op)} #{node.name} {list(node.shape)}"

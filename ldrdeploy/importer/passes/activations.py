@@ -1,9 +1,9 @@
-"""Chains of element-wise steps."""
+"""Simplifies chains of element-wise operators."""
 
 import numpy as np
 
 from ldrdeploy.graph import Node, Shape, ops, reference
-from ldrdeploy.importer.draft import Draft
+from ldrdeploy.importer.draft import DraftGraph
 from ldrdeploy.importer.views import Array
 
 _MUL = ops.Binary("mul")
@@ -11,8 +11,8 @@ _POINTS = np.concatenate([np.linspace(-8, 8, 64), [-1e4, -50, 50, 1e4]]).reshape
 _GATED: tuple[ops.Unary, ...] = (ops.Unary("silu"), ops.Unary("hard_swish"), ops.Unary("gelu"))
 
 
-def constant_step(draft: Draft, node: Node) -> tuple[str, Node, Array] | None:
-    """("add" or "mul", source, one value per channel), if `node` is such a step."""
+def as_per_channel(draft: DraftGraph, node: Node) -> tuple[str, Node, Array] | None:
+    """Match an add or mul by a per-channel constant, as ("add" or "mul", source, the constant)."""
     if node.op not in (ops.Binary("add"), _MUL):
         return None
     source, other = draft.sources(node)
@@ -26,27 +26,27 @@ def constant_step(draft: Draft, node: Node) -> tuple[str, Node, Array] | None:
     return None
 
 
-def apply_step(draft: Draft, op: ops.Op, source: Node, values: Array) -> Node:
+def apply_per_channel(draft: DraftGraph, op: ops.Op, source: Node, values: Array) -> Node:
     """Add or multiply by one value per channel, unless that changes nothing."""
     if np.allclose(values, op == _MUL, rtol=2e-7, atol=0):
         return source
     return draft.add(op, [source, draft.constant(values.reshape(-1, 1, 1))], source.shape)
 
 
-def merge_steps(draft: Draft, node: Node) -> Node | None:
-    """Two clips, two constant factors or two constant terms in a row become one."""
+def merge_repeated(draft: DraftGraph, node: Node) -> Node | None:
+    """Merge two clips, two multiplications by constants, or two additions of constants in a row."""
     if isinstance(node.op, ops.Clip) and isinstance((first := draft.sources(node)[0]).op, ops.Clip):
         low, high = np.clip([first.op.low, first.op.high], node.op.low, node.op.high).tolist()
         return draft.add(ops.Clip(low, high), draft.sources(first), node.shape)
-    outer = constant_step(draft, node)
-    if outer and (inner := constant_step(draft, outer[1])) and inner[0] == outer[0]:
+    outer = as_per_channel(draft, node)
+    if outer and (inner := as_per_channel(draft, outer[1])) and inner[0] == outer[0]:
         values = inner[2] * outer[2] if node.op == _MUL else inner[2] + outer[2]
-        return apply_step(draft, node.op, inner[1], values)
+        return apply_per_channel(draft, node.op, inner[1], values)
     return None
 
 
-def recognise_gated(draft: Draft, node: Node) -> Node | None:
-    """SiLU, hard-swish and GELU have many spellings, so they are told by their values.
+def recognise_gated(draft: DraftGraph, node: Node) -> Node | None:
+    """Recognise SiLU, hard-swish and GELU. Exporters write them in many ways, so values decide.
 
     Given:   x * gate(x), such as x * Clip(x + 3, 0, 6)
     Result:  hard_swish(x) * 6
@@ -62,12 +62,14 @@ def recognise_gated(draft: Draft, node: Node) -> Node | None:
             for op in _GATED:
                 expected = reference.compute(op, [_POINTS], Shape(*_POINTS.shape)) * factor
                 if np.allclose(_POINTS * gate_values, expected, rtol=1e-6, atol=1e-6):
-                    return apply_step(draft, _MUL, draft.add(op, [source], node.shape), factor)
+                    return apply_per_channel(
+                        draft, _MUL, draft.add(op, [source], node.shape), factor
+                    )
     return None
 
 
-def _tabulate(draft: Draft, node: Node, source: Node, depth: int = 5) -> Array | None:
-    """`node` where `source` is `_POINTS`, if it is a short chain of steps from there."""
+def _tabulate(draft: DraftGraph, node: Node, source: Node, depth: int = 5) -> Array | None:
+    """Evaluate `node` with `source` set to `_POINTS`, if a short element-wise chain joins them."""
     if node.name == source.name:
         return _POINTS
     if isinstance(node.op, ops.Constant) and node.shape == (1, 1, 1):

@@ -1,4 +1,4 @@
-"""What a convolution can do on the side: scale, bias, padding, clipping and a residual."""
+"""Folds scales, biases, padding, clipping and residual additions into convolutions."""
 
 import math
 from dataclasses import replace
@@ -7,18 +7,18 @@ import numpy as np
 
 from ldrdeploy.graph import Node, ops
 from ldrdeploy.importer.channels import is_linear, selected
-from ldrdeploy.importer.draft import Draft
-from ldrdeploy.importer.passes.activations import apply_step, constant_step
+from ldrdeploy.importer.draft import DraftGraph
+from ldrdeploy.importer.passes.activations import apply_per_channel, as_per_channel
 
 
-def fold_into_producer(draft: Draft, node: Node) -> Node | None:
-    """Batch norm, bias and ReLU.
+def fold_into_producer(draft: DraftGraph, node: Node) -> Node | None:
+    """Fold batch norm, a bias or a ReLU into the convolution before it.
 
     Given:   Conv -> Mul -> Add -> Clip
     Result:  Conv
     """
-    step = constant_step(draft, node)
-    if not step and not isinstance(node.op, ops.Clip):
+    affine = as_per_channel(draft, node)
+    if not affine and not isinstance(node.op, ops.Clip):
         return None
     producer = draft.sources(node)[0]
     if not isinstance(conv := producer.op, ops.Conv) or not draft.is_read_once(producer):
@@ -29,10 +29,10 @@ def fold_into_producer(draft: Draft, node: Node) -> Node | None:
     if isinstance(node.op, ops.Clip):
         low, high = bounds.clip(node.op.low, node.op.high).tolist()
         conv = replace(conv, low=low, high=high)
-    elif step and step[0] == "add" and np.isinf(bounds).all():
-        conv = replace(conv, bias=conv.bias + step[2])
-    elif step and step[0] == "mul" and len(producer.inputs) == 1:
-        factors = step[2]
+    elif affine and affine[0] == "add" and np.isinf(bounds).all():
+        conv = replace(conv, bias=conv.bias + affine[2])
+    elif affine and affine[0] == "mul" and len(producer.inputs) == 1:
+        factors = affine[2]
         if not is_linear(producer):
             # One pair of bounds must still serve all channels.
             alike = np.ptp(factors) == 0 or (conv.low, conv.high) == (0, math.inf)
@@ -47,7 +47,7 @@ def fold_into_producer(draft: Draft, node: Node) -> Node | None:
     return draft.add(conv, draft.sources(producer), node.shape)
 
 
-def fold_residual(draft: Draft, node: Node) -> Node | None:
+def fold_residual(draft: DraftGraph, node: Node) -> Node | None:
     """Given: Conv(x) + r.  Result: Conv(x, residual r)."""
     if node.op != ops.Binary("add"):
         return None
@@ -59,8 +59,8 @@ def fold_residual(draft: Draft, node: Node) -> Node | None:
     return None
 
 
-def fold_into_reader(draft: Draft, node: Node) -> Node | None:
-    """Zero padding, a factor, or a term if the convolution does not pad.
+def fold_into_reader(draft: DraftGraph, node: Node) -> Node | None:
+    """Fold zero padding, a scale or a bias into the next convolution; a bias only if it never pads.
 
     Given:   Mul -> Pad -> Conv
     Result:  Conv
@@ -72,10 +72,10 @@ def fold_into_reader(draft: Draft, node: Node) -> Node | None:
         top, left, bottom, right = np.add(conv.pads, pad.pads).tolist()
         conv = replace(conv, pads=(top, left, bottom, right))
         return draft.add(conv, [*draft.sources(source), *residuals], node.shape)
-    step = constant_step(draft, source)
-    if not step or not all(isinstance(reader.op, ops.Conv) for reader in draft.readers(source)):
+    affine = as_per_channel(draft, source)
+    if not affine or not all(isinstance(reader.op, ops.Conv) for reader in draft.readers(source)):
         return None
-    kind, source, values = step
+    kind, source, values = affine
     per_output = values.reshape(conv.groups, -1).repeat(len(conv.weight) // conv.groups, axis=0)
     scaled = conv.weight * per_output[:, :, None, None]
     if kind == "mul":
@@ -87,53 +87,53 @@ def fold_into_reader(draft: Draft, node: Node) -> Node | None:
     return draft.add(conv, [source, *residuals], node.shape)
 
 
-def move_scale_towards_layer(draft: Draft, node: Node) -> Node | None:
-    """Attention's factor on the scores ends up in the layer that makes the queries or the keys.
+def move_scale_towards_layer(draft: DraftGraph, node: Node) -> Node | None:
+    """Move attention's scale factor towards the query or key layer, into which it can be folded.
 
     Given:   Conv -> Reshape -> MatMul -> Mul by one number
     Result:  Conv -> Mul by one number -> Reshape -> MatMul
     """
-    step = constant_step(draft, node)
-    if not step or step[0] != "mul" or np.ptp(step[2]) or not draft.is_read_once(step[1]):
+    affine = as_per_channel(draft, node)
+    if not affine or affine[0] != "mul" or np.ptp(affine[2]) or not draft.is_read_once(affine[1]):
         return None
-    source, operands = step[1], draft.sources(step[1])
+    source, operands = affine[1], draft.sources(affine[1])
     moves_a_layer = not isinstance(source.op, ops.Conv) and _is_moved_layer(draft, source)
     if not moves_a_layer and not isinstance(source.op, ops.MatMul):
         return None
     chosen = max(operands, key=lambda one: (_is_moved_layer(draft, one), bool(one.inputs)))
-    operands[operands.index(chosen)] = apply_step(draft, node.op, chosen, step[2][:1])
+    operands[operands.index(chosen)] = apply_per_channel(draft, node.op, chosen, affine[2][:1])
     return draft.add(source.op, operands, node.shape)
 
 
-def _is_moved_layer(draft: Draft, node: Node) -> bool:
+def _is_moved_layer(draft: DraftGraph, node: Node) -> bool:
     """Whether `node` is a linear layer's result, perhaps rearranged, that nothing else needs."""
     while draft.is_read_once(node) and isinstance(node.op, ops.Reshape | ops.Transpose):
         (node,) = draft.sources(node)
     return draft.is_read_once(node) and is_linear(node) and selected(draft, node) is None
 
 
-def move_before_depth_to_space(draft: Draft, node: Node) -> Node | None:
-    """Lets a transposed convolution take in its batch norm and ReLU.
+def move_before_depth_to_space(draft: DraftGraph, node: Node) -> Node | None:
+    """Move batch norm and ReLU before a DepthToSpace, so they fold into a transposed convolution.
 
     Given:   DepthToSpace -> Mul, Add or Clip
     Result:  Mul, Add or Clip -> DepthToSpace
     """
-    step = constant_step(draft, node)
-    if not step and not isinstance(node.op, ops.Clip):
+    affine = as_per_channel(draft, node)
+    if not affine and not isinstance(node.op, ops.Clip):
         return None
     movement = draft.sources(node)[0]
     if not draft.is_read_once(movement) or not _interleaves(draft, movement):
         return None
     (source,) = draft.sources(movement)
-    if step:
+    if affine:
         repeats = source.shape.channels // node.shape.channels
-        source = apply_step(draft, node.op, source, np.tile(step[2], repeats))
+        source = apply_per_channel(draft, node.op, source, np.tile(affine[2], repeats))
     else:
         source = draft.add(node.op, [source], source.shape)
     return draft.add(movement.op, [source], node.shape)
 
 
-def _interleaves(draft: Draft, node: Node) -> bool:
+def _interleaves(draft: DraftGraph, node: Node) -> bool:
     """Whether this is a DepthToSpace, or the crop that follows one."""
     if isinstance(node.op, ops.Slice):
         (source,) = draft.sources(node)

@@ -6,12 +6,12 @@ import numpy as np
 
 from ldrdeploy.graph import Node, ops
 from ldrdeploy.importer.channels import dense, is_linear, is_pointwise, join
-from ldrdeploy.importer.draft import Draft
+from ldrdeploy.importer.draft import DraftGraph
 from ldrdeploy.importer.views import Array
 
 
-def move_offset_into_input(draft: Draft, node: Node) -> Node | None:
-    """A mean that the model subtracts itself joins the input's, which padding respects.
+def move_offset_into_input(draft: DraftGraph, node: Node) -> Node | None:
+    """If the model subtracts a mean itself, make it the input's mean, which works with padding.
 
     Given:   Input -> Dense[3] with a bias
     Result:  Input with a mean -> Dense[3]
@@ -23,7 +23,7 @@ def move_offset_into_input(draft: Draft, node: Node) -> Node | None:
         return None
     assert isinstance(image.op, ops.Input)
     matrix = conv.weight[:, :, 0, 0].astype(np.float64)
-    # One channel in, as a greyscale model has, leaves a choice: take a grey mean.
+    # For a greyscale model, many RGB means give the same result. Choose the grey one.
     colours = np.eye(3) if len(matrix) > 1 else np.ones((3, 1))
     shift = colours @ np.linalg.lstsq(matrix @ colours, conv.bias)[0]
     mean = (image.op.mean - shift).round(4) + 0.0
@@ -33,8 +33,8 @@ def move_offset_into_input(draft: Draft, node: Node) -> Node | None:
     return dense(draft, draft.input, matrix)
 
 
-def merge_convolutions(draft: Draft, node: Node) -> Node | None:
-    """Two convolutions, one of them pointwise. The normalisation is always merged.
+def merge_convolutions(draft: DraftGraph, node: Node) -> Node | None:
+    """Merge two convolutions if one is pointwise. The input normalisation is always merged.
 
     Given:   Conv without activation -> Conv
     Result:  Conv
@@ -73,7 +73,7 @@ def _can_merge(middle: Node, reader: Node) -> bool:
     return is_pointwise(second) or (is_pointwise(first) and not pads_a_bias)
 
 
-def _merging_saves_work(draft: Draft, middle: Node) -> bool:
+def _merging_saves_work(draft: DraftGraph, middle: Node) -> bool:
     readers = draft.readers(middle)
     if draft.is_output(middle) or not all(_can_merge(middle, reader) for reader in readers):
         return False
@@ -83,8 +83,8 @@ def _merging_saves_work(draft: Draft, middle: Node) -> bool:
     return merged <= reading + middle.multiply_adds
 
 
-def collapse_dense_sums(draft: Draft, node: Node) -> Node | None:
-    """The feature-fusion head, whose stretched vectors need never be made.
+def collapse_dense_sums(draft: DraftGraph, node: Node) -> Node | None:
+    """Merge LDRNet's feature-fusion head into one layer, so its resized vectors are not computed.
 
     Given:   (Dense[1280](a) + Dense[1280](b) + c) -> Dense[8]
     Result:  Concat(a, b, c) -> Dense[8]
@@ -117,8 +117,8 @@ def collapse_dense_sums(draft: Draft, node: Node) -> Node | None:
     return draft.add(conv, [join(draft, [draft[name] for name in terms]), *residuals], node.shape)
 
 
-def split_off_broadcast(draft: Draft, node: Node) -> Node | None:
-    """A vector that is repeated at every position is multiplied once.
+def split_off_broadcast(draft: DraftGraph, node: Node) -> Node | None:
+    """Multiply a vector that is repeated at every position only once, and broadcast the result.
 
     Given:   Concat(map, Resize(vector)) -> Dense
     Result:  Dense(map) + Dense(vector)

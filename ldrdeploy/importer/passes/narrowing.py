@@ -1,4 +1,4 @@
-"""Selections of channels move towards the input, so that nothing computes what nobody reads.
+"""Moves selections of channels towards the input, so that unused channels are never computed.
 
 This is how the border columns of a fused head are pruned, and how reordering corners costs nothing.
 """
@@ -10,12 +10,12 @@ import numpy as np
 
 from ldrdeploy.graph import Node, ops
 from ldrdeploy.importer.channels import Indices, join, select, selected
-from ldrdeploy.importer.draft import Draft
+from ldrdeploy.importer.draft import DraftGraph
 from ldrdeploy.importer.movement import reshape
 
 
-def pick_from_part(draft: Draft, node: Node) -> Node | None:
-    """Look through constants, other selections and concatenations.
+def pick_from_part(draft: DraftGraph, node: Node) -> Node | None:
+    """Select directly from a constant, an earlier selection, or the inputs of a concatenation.
 
     Given:   Concat(corners, borders, classes) -> Slice[200:202]
     Result:  classes
@@ -39,8 +39,8 @@ def pick_from_part(draft: Draft, node: Node) -> Node | None:
     return join(draft, [select(draft, parts[n], wanted - starts[n]) for n, wanted in pieces])
 
 
-def narrow_producer(draft: Draft, node: Node) -> Node | None:
-    """Where a node is only ever read in parts, make each part alone.
+def narrow_producer(draft: DraftGraph, node: Node) -> Node | None:
+    """If a node is only read through selections, compute each selected part on its own.
 
     Given:   features -> Dense[8 + 192 + 2] -> Slice[0:8], Slice[200:202]
     Result:  features -> Dense[8], Dense[2]
@@ -71,7 +71,7 @@ def narrow_producer(draft: Draft, node: Node) -> Node | None:
     return draft.add(op, operands, node.shape)
 
 
-def _before_flattening(draft: Draft, planes: Node, wanted: Indices) -> Node | None:
+def _before_flattening(draft: DraftGraph, planes: Node, wanted: Indices) -> Node | None:
     area = math.prod(planes.shape[1:])
     channels = wanted[::area] // area
     if not np.array_equal((channels[:, None] * area + np.arange(area)).ravel(), wanted):

@@ -1,17 +1,17 @@
-"""Nodes that compute nothing new."""
+"""Removes nodes that do not change the result."""
 
 import numpy as np
 
 from ldrdeploy.graph import Node, ops
 from ldrdeploy.importer.channels import selected
-from ldrdeploy.importer.draft import Draft
+from ldrdeploy.importer.draft import DraftGraph
 from ldrdeploy.importer.movement import reshape
 
 _HIDDEN = -30000.0
 
 
-def reuse_twin(draft: Draft, node: Node) -> Node | None:
-    """Of nodes that do the same to the same inputs, one is enough."""
+def reuse_twin(draft: DraftGraph, node: Node) -> Node | None:
+    """Common subexpression elimination: reuse a node with the same operator and inputs."""
     for source in draft.sources(node)[:1]:
         for other in draft.readers(source):
             alike = other is not node and (other.inputs, other.shape) == (node.inputs, node.shape)
@@ -20,12 +20,12 @@ def reuse_twin(draft: Draft, node: Node) -> Node | None:
     return None
 
 
-def _select_alike(draft: Draft, first: Node, second: Node) -> bool:
+def _select_alike(draft: DraftGraph, first: Node, second: Node) -> bool:
     these, those = selected(draft, first), selected(draft, second)
     return these is not None and those is not None and np.array_equal(these, those)
 
 
-def skip_reshapes(draft: Draft, node: Node) -> Node | None:
+def skip_reshapes(draft: DraftGraph, node: Node) -> Node | None:
     """Given: Reshape -> Reshape.  Result: one Reshape, or none."""
     if isinstance(node.op, ops.Reshape) and isinstance(
         (first := draft.sources(node)[0]).op, ops.Reshape
@@ -34,8 +34,8 @@ def skip_reshapes(draft: Draft, node: Node) -> Node | None:
     return None
 
 
-def soften_mask(draft: Draft, node: Node) -> Node | None:
-    """An attention mask hides keys with minus infinity or the lowest float, which float16 lacks.
+def soften_mask(draft: DraftGraph, node: Node) -> Node | None:
+    """Replace minus infinity or the lowest float32 in an attention mask by a value in float16.
 
     Given:   (scores + mask of 0 and -inf) -> Softmax
     Result:  (scores + mask of 0 and -30000) -> Softmax
@@ -53,7 +53,7 @@ def soften_mask(draft: Draft, node: Node) -> Node | None:
     return draft.add(node.op, [draft.add(total.op, [scores, softer], total.shape)], node.shape)
 
 
-def drop_shift_before_softmax(draft: Draft, node: Node) -> Node | None:
+def drop_shift_before_softmax(draft: DraftGraph, node: Node) -> Node | None:
     """Softmax ignores a term that is the same all along its axis.
 
     Given:   (x[C, 1, W] + shift[C, 1, 1]) -> Softmax over W

@@ -15,7 +15,7 @@ _OUTPUTS = (["corners"], ["corners", "scores"], ["mask"])
 
 
 def faults(package: Path, variant: str) -> Iterator[str]:
-    """What is wrong, each to follow the package's name in a sentence."""
+    """Describe each fault of a package, as the rest of a sentence that starts with its name."""
     try:
         specification = mlpackage.read_specification(package)
         program = mlpackage.read_program(package)
@@ -45,6 +45,9 @@ def _has_int8_weights(conv: Any) -> bool:
 
 
 def _reads_int8(conv: Any) -> bool:
-    """The image counts too: with a mean per channel, its whole numbers stay in float16."""
+    """Whether a convolution reads quantized activations.
+
+    The image counts as quantized. If its mean differs by channel, its integers are held in float16.
+    """
     maker = conv.x.op.x.op if conv.x.op.op_type == "cast" else conv.x.op
     return bool((maker and maker.op_type == "dequantize") or conv.x.shape[1] == 3)

@@ -18,7 +18,7 @@ from ldrdeploy.targets.ios.coreml import builder_lock, coremltools, types
 from ldrdeploy.targets.ios.operators import Float, Value
 
 INTEGER_LAYERS = "ldrdeploy.integer_layers"
-"""The metadata that says how many INT8 convolutions the model's graph had."""
+"""The metadata key that records how many INT8 convolutions the model must have."""
 
 
 def lower(graph: Graph, ios: int) -> "coremltools.models.MLModel":
@@ -57,7 +57,9 @@ class _Writer:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.stored: dict[str, _Stored] = {}
-        # Weights made for pixels of 0 to 255 are too small for float16's normal range.
+        # Weights that expect pixels of 0 to 255 are too small for float16's normal range. Where
+        # only convolutions read the image, it is divided by 256 and their weights are multiplied by
+        # 256.
         image = graph.input.name
         foldable = all(
             isinstance(reader.op, ops.Conv) and image not in reader.inputs[1:]
@@ -103,7 +105,7 @@ class _Writer:
         )
 
     def _gain(self, node: Node) -> float:
-        """The program's value of a tensor, over the graph's."""
+        """The ratio of a tensor's values in the Core ML program to its values in the graph."""
         return self.pixel_scale if node is self.graph.input else 1.0
 
     def _store(self, node: Node, real: Value) -> None:

@@ -16,8 +16,11 @@ _WEIGHTS = _SPECIFICATION.parent / "weights"
 
 
 def save(model: "coremltools.models.MLModel", package: Path) -> None:
-    """Save `model` without the date, the random identifiers and the private file modes that
-    coremltools' own `save` leaves."""
+    """Save `model` reproducibly.
+
+    coremltools' own `save` writes the date and random identifiers, and makes the files readable
+    only by their owner.
+    """
     (package / _WEIGHTS).mkdir(parents=True)
     for weights in Path(model.weights_dir).iterdir():
         shutil.copyfile(weights, package / _WEIGHTS / weights.name)
@@ -36,7 +39,8 @@ def save(model: "coremltools.models.MLModel", package: Path) -> None:
 def write_tensor_twin(package: Path, destination: Path) -> Path:
     """Copy a package so that it takes float32 [1, 3, H, W], 0 to 255, in place of an image.
 
-    The program and weights stay as they are. coremltools cannot send an image to a phone.
+    The program and weights stay as they are. The copy is needed for runs on a phone, to which
+    coremltools cannot send an image.
     """
     shutil.copytree(package, destination, copy_function=shutil.copyfile)
     specification = read_specification(package)

@@ -1,4 +1,4 @@
-"""Each operator in MIL, Core ML's language, on real [1, channels, height, width] tensors."""
+"""Lowers each operator to MIL, Core ML's intermediate language, on float [1, C, H, W] tensors."""
 
 import math
 from collections.abc import Sequence
@@ -88,7 +88,7 @@ def clip(x: Value, low: float, high: float, dtype: Float) -> Value:
 
 
 def _resize(resize: ops.Resize, x: Value, shape: Shape, dtype: Float) -> Value:
-    """Core ML's upsampling where that samples the same positions; otherwise two matrix products."""
+    """Use Core ML's upsampling if it samples the same positions, and else two matrix products."""
     sizes = list(zip(x.shape[2:], shape[1:], strict=True))
 
     def matrices(op: ops.Resize) -> list[Value]:

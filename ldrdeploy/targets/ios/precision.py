@@ -7,7 +7,10 @@ import numpy as np
 from ldrdeploy.graph import Graph, Node, ops
 
 _HEAD_ELEMENTS = 4096
-"""The most that a head reads from one tensor. Larger ones stay on the Neural Engine."""
+"""A node counts as part of the head only if no input has more elements than this.
+
+Nodes with larger inputs stay in float16, on the Neural Engine.
+"""
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 _HEADROOM = 8
 """How many times larger than on the trial images a tensor can get before it overflows."""
@@ -15,7 +18,7 @@ _ELEMENTWISE = (ops.Unary, ops.Binary, ops.Clip)
 
 
 def large_tensors(graph: Graph) -> set[str]:
-    """The tensors that float16 cannot be trusted to hold."""
+    """The tensors whose values may overflow float16."""
     from ldrdeploy.quantize.analysis.probe import Probe
 
     large = {
@@ -33,7 +36,7 @@ def large_tensors(graph: Graph) -> set[str]:
 
 
 def float32_nodes(graph: Graph, large: set[str], pixel_scale: float) -> set[str]:
-    """The head, the normalisations, and whatever touches a `large` tensor or a large weight."""
+    """The nodes to compute in float32: the head, the normalisations, and any that may overflow."""
 
     def has_large_weights(node: Node) -> bool:
         if not isinstance(node.op, ops.Conv):
@@ -62,7 +65,7 @@ def _trial_images(height: int, width: int) -> list[np.ndarray]:
 def _head(graph: Graph) -> set[str]:
     """The float nodes at the end that read only small tensors.
 
-    float16 would put a corner on a grid of a 2048th of the image.
+    In float16, a corner could only lie on a grid with a spacing of 1/2048 of the image.
     """
     head: set[str] = set()
     for node in reversed(graph.nodes[1:]):
@@ -74,7 +77,7 @@ def _head(graph: Graph) -> set[str]:
 
 
 def _normalisations(graph: Graph) -> set[str]:
-    """The nodes from a sum of squares up to where it is applied to the map.
+    """The nodes of each normalisation layer, from squaring the input to dividing by the result.
 
     In float16 a square overflows from 256 on, and a small variance or epsilon rounds to zero.
 

@@ -11,9 +11,9 @@ from ldrdeploy.core.errors import InputError
 from ldrdeploy.core.resources import TARGET_SOURCES
 
 OLDEST_IOS = 15
-"""The first to run an ML Program."""
+"""The first version of iOS that can run an ML Program."""
 _SKIPPED_IOS = range(19, 26)
-"""From 26 on, Apple numbers all its systems by the year."""
+"""These versions do not exist: from 26 on, Apple numbers its systems by the year."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,10 @@ class Profile:
     variants: Mapping[str, int]
 
     def choices(self, min_ios: int) -> list[tuple[int, str]]:
-        """(from which iOS on, variant), newest first, less those superseded before `min_ios`."""
+        """The variants for this device as (lowest iOS version, variant), newest first.
+
+        A variant is left out if a newer one already applies on `min_ios`.
+        """
         ranked = sorted(((ios, name) for name, ios in self.variants.items()), reverse=True)
         later = sum(ios > min_ios for ios, _ in ranked)
         return ranked[: later + 1]

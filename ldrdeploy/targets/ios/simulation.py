@@ -45,7 +45,8 @@ class _Translator:
             return
         (result,) = op.outputs
         value = self._compute(op)
-        # Rounding commutes with a clip, and waiting lets ONNX Runtime fuse that into a convolution.
+        # If only clips read the result, it is rounded after them. That gives the same values, and
+        # lets ONNX Runtime fuse the clip into the convolution.
         clipped = all(reader.op_type in _CLIPS for reader in result.child_ops)
         if result.dtype == types.fp16 and not clipped:
             half = self._emit("Cast", value, to=TensorProto.FLOAT16)
@@ -68,7 +69,8 @@ class _Translator:
             case "quantize":
                 return self._emit("QuantizeLinear", op.input, op.scale, op.zero_point)
             case "dequantize":
-                # After a DequantizeLinear, ONNX Runtime would round a convolution's weights anew.
+                # This is written as arithmetic, because after a DequantizeLinear ONNX Runtime would
+                # quantize the next convolution's weights again.
                 levels = self._emit("Cast", op.input, to=TensorProto.FLOAT)
                 steps = self._emit("Sub", levels, float(op.zero_point.val))
                 return self._emit("Mul", steps, op.scale)

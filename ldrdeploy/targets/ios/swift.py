@@ -47,6 +47,6 @@ def _camel_case(variant: str) -> str:
 
 
 def _digest(package: Path) -> str:
-    """Names the compiled model in an app's cache, so that an update never runs the old one."""
+    """A hash for the compiled model's name in an app's cache, so that updates replace it."""
     files = sorted(path for path in package.rglob("*") if path.is_file())
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]

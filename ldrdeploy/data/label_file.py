@@ -15,20 +15,20 @@ from ldrdeploy.core.errors import DataError
 from ldrdeploy.data.labels import Notes
 
 MAX_LABEL_BYTES = 256 << 20
-"""SmartDoc's 25,000 frames take 5 MB."""
+"""This is generous: the labels of SmartDoc's 25,000 frames take 5 MB."""
 TITLE_LINES = 100
 """How far down a table's header is looked for."""
 
 Row = tuple[str, list[str]]
-"""Where a table's row is, and its cells."""
+"""A row of a table: its place in the file, for messages, and its cells."""
 
 
 class UnreadableFile(DataError):
     """A file whose syntax is broken, so that it is not known whether it holds labels."""
 
 
-class Source:
-    """Of `json`, `xml` and `lines`, those that the content is not are empty.
+class LabelFile:
+    """A file's content as `json`, `xml` or `lines`. The forms that do not apply are empty.
 
     JSON's keys, and XML's tags and attribute names, are in lower case.
     """

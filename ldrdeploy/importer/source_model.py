@@ -1,7 +1,16 @@
-"""The user's model, brought to float32, one image of a fixed size, and constant shapes."""
+"""Prepares the user's ONNX model for translation.
+
+The result computes in float32 on one image of a fixed size. Everything that does not depend on the
+pixels, such as shape arithmetic, branches and casts of weights, is folded into constants.
+"""
 
 import math
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -10,27 +19,31 @@ from onnx import TensorProto, numpy_helper
 
 from ldrdeploy.core.errors import ModelError
 from ldrdeploy.graph import Shape
-from ldrdeploy.importer.constants import fold_constants
-from ldrdeploy.importer.limits import MAX_INPUT_SIDE
-from ldrdeploy.importer.reading import read_tensor, stored_tensors
+from ldrdeploy.importer.limits import MAX_INPUT_SIDE, MAX_MODEL_BYTES
+from ldrdeploy.importer.reading import first_line, read_tensor, stored_tensors
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 _OLDEST_OPSET = 7
 _RUNNABLE_OPSET, _RUNNABLE_IR = 24, 10
-"""Later versions add data types, and ONNX Runtime refuses them until it has caught up."""
+"""Newer models are relabelled with these versions.
+
+Later ones add data types, and ONNX Runtime refuses them until it supports those.
+"""
 _OTHER_FLOATS = (TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 _RUNTIME_DOMAINS = ("com.microsoft", "com.ms.")
 _RUNTIME_OPERATORS = ("SimplifiedLayerNormalization", "MemcpyFromHost", "MemcpyToHost")
 """ONNX Runtime puts these in the standard's domain."""
 _QUANTIZED = ("Quantize", "Dequantize", "QLinear", "ConvInteger", "MatMulInteger", "MatMulNBits")
+_STDERR = 2
+_NEED_FOLDING = ("Shape", "Size", "CastLike", "If")
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceModel:
     model: onnx.ModelProto
-    """What results are checked against."""
+    """The model before constant folding. The imported graph is checked against this one."""
     folded: onnx.ModelProto
-    """The same with its constants worked out, which is what is translated."""
+    """The model after constant folding. This is the one that is translated."""
     layout: Literal["NCHW", "NHWC"]
     image: Shape
     takes_bytes: bool
@@ -41,8 +54,8 @@ def opset_of(model: onnx.ModelProto) -> int:
     return max((o.version for o in model.opset_import if o.domain in STANDARD_DOMAINS), default=0)
 
 
-def prepare(model: onnx.ModelProto, size: tuple[int, int] | None) -> Source:
-    """Changes `model` in place."""
+def prepare(model: onnx.ModelProto, size: tuple[int, int] | None) -> SourceModel:
+    """Check and prepare `model`, which is changed in place."""
     graph = model.graph
     if any(marker in node.op_type for node in graph.node for marker in _QUANTIZED):
         raise ModelError(
@@ -62,7 +75,7 @@ def prepare(model: onnx.ModelProto, size: tuple[int, int] | None) -> Source:
     layout, shape = _fix_shape(image, size)
     _widen_to_float32(graph)
     _spell_out_block_order(graph)
-    return Source(model, fold_constants(model), layout, shape, takes_bytes)
+    return SourceModel(model, fold_constants(model), layout, shape, takes_bytes)
 
 
 def _refuse_optimised(graph: onnx.GraphProto) -> None:
@@ -80,7 +93,7 @@ def _refuse_optimised(graph: onnx.GraphProto) -> None:
 
 
 def _spell_out_block_order(graph: onnx.GraphProto) -> None:
-    """SpaceToDepth got its `mode` after `_RUNNABLE_OPSET`, so older operators must stand for it.
+    """Rewrite SpaceToDepth without its `mode`, an attribute that `_RUNNABLE_OPSET` lacks.
 
     Given:   SpaceToDepth in CRD mode, whose channels count [channel, row, column]
     Result:  SpaceToDepth, whose channels count [row, column, channel] -> a reordering of them
@@ -114,7 +127,7 @@ def _spell_out_block_order(graph: onnx.GraphProto) -> None:
 
 
 def _image_input(graph: onnx.GraphProto) -> onnx.ValueInfoProto:
-    """Old exporters list the weights as inputs too."""
+    """The model's one real input. Old exporters list the weights as inputs too."""
     weights = {tensor.name for tensor in graph.initializer}
     inputs = [value for value in graph.input if value.name not in weights]
     if len(inputs) != 1:
@@ -158,7 +171,7 @@ def _fix_shape(
 
 
 def _widen_to_float32(graph: onnx.GraphProto) -> None:
-    """Also forgets the stated shapes, which may be those of another batch or size."""
+    """Convert floats to float32, and drop stored shapes, which may be for another input size."""
     for tensor in stored_tensors(graph):
         if tensor.data_type in _OTHER_FLOATS:
             with np.errstate(over="ignore"):  # `read_tensor` reports infinite weights later.
@@ -175,3 +188,72 @@ def _widen_to_float32(graph: onnx.GraphProto) -> None:
         for dimension in value.type.tensor_type.shape.dim:
             dimension.Clear()
     del graph.value_info[:]
+
+
+def fold_constants(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Fold the model's constants with onnxsim. It is slow to import, so only if there are any."""
+    if not _computes_constants(model):
+        return model
+
+    # onnxsim imports ONNX Runtime, which must first be imported with its telemetry off.
+    import ldrdeploy.graph.runtime  # noqa: F401
+
+    # isort: split
+    import onnxsim
+
+    try:
+        inferred = onnx.shape_inference.infer_shapes(model, data_prop=True)
+        _spell_out_casts(inferred.graph)
+        for output in inferred.graph.output:
+            output.type.tensor_type.shape.SetInParent()  # onnxsim insists on the field.
+        # Only onnxsim's optimizer can replace an If by the branch that runs. It also renames and
+        # fuses layers, so it is used only for models that have an If.
+        branches = any(node.op_type == "If" for node in model.graph.node)
+        with _silenced():
+            return onnxsim.simplify(
+                inferred,
+                perform_optimization=branches,
+                inline_functions=True,
+                tensor_size_threshold=f"{MAX_MODEL_BYTES >> 20}MB",
+            )[0]
+    except Exception as error:  # onnxsim raises the types of several native libraries.
+        raise ModelError(f"it is not a valid ONNX model: {first_line(error)}") from error
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """Hide the tracebacks that onnxsim's native code prints for constants that it cannot fold.
+
+    Translation later names such a node, if the outputs need it.
+    """
+    original = os.dup(_STDERR)
+    try:
+        with Path(os.devnull).open("wb") as nowhere, warnings.catch_warnings(action="ignore"):
+            os.dup2(nowhere.fileno(), _STDERR)
+            yield
+    finally:
+        os.dup2(original, _STDERR)
+        os.close(original)
+
+
+def _computes_constants(model: onnx.ModelProto) -> bool:
+    from_image = {model.graph.input[0].name}
+    for node in model.graph.node:
+        if node.op_type in _NEED_FOLDING:
+            return True
+        if from_image.intersection(node.input):
+            from_image.update(filter(None, node.output))
+        elif node.op_type not in ("Identity", "Constant"):
+            return True
+    return bool(model.functions)
+
+
+def _spell_out_casts(graph: onnx.GraphProto) -> None:
+    """Replace CastLike by Cast. Its second input only gives a type, but would prevent folding."""
+    values = (*graph.input, *graph.value_info, *graph.output)
+    types = {value.name: value.type.tensor_type.elem_type for value in values}
+    for node in graph.node:
+        if node.op_type == "CastLike" and (target := types.get(node.output[0])):
+            node.CopyFrom(
+                onnx.helper.make_node("Cast", node.input[:1], node.output, node.name, to=target)
+            )
