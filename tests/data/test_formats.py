@@ -397,4 +397,5 @@ def test_the_real_labels_of_the_authors(shared, tmp_path):
         (tmp_path / name).symlink_to(blank)
     dataset = load_dataset(labels)
     assert (len(dataset), dataset.own_corners, dataset.notes) == (160, True, ())
-    assert len({sample.clip for sample in dataset}) == len({n.rpartition("_")[0] for n in names})
+    # The format states no clips, and none are guessed from the files' names.
+    assert {sample.clip for sample in dataset} == names
