@@ -20,8 +20,8 @@ from statistics import median
 from ldrdeploy.codegen.library import toolchain
 from ldrdeploy.core.resources import TARGET_SOURCES
 from ldrdeploy.devices import programs
-from ldrdeploy.measure.lab import measure
-from ldrdeploy.measure.plan import Plan
+from ldrdeploy.measure.job import Request
+from ldrdeploy.pipeline.results import run_on_devices
 from ldrdeploy.records.release import Release, file_record
 from ldrdeploy.records.verdict import Status
 
@@ -97,7 +97,9 @@ def trials(candidate: Release, baseline: Release, count: int) -> str:
     verdicts, seconds, slowdowns = Counter(), [], []
     for _ in range(count):
         began = time.monotonic()
-        verdict = measure(Plan("gate", candidate, baseline, targets=("linux",)), ["local"]).verdict
+        verdict = run_on_devices(
+            Request("gate", candidate, baseline, targets=("linux",)), ["local"]
+        ).verdict
         seconds.append(time.monotonic() - began)
         (check,) = (one for one in verdict.checks if one.gate == "max-slowdown")
         verdicts[check.status] += 1

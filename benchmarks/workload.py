@@ -28,7 +28,7 @@ from ldrdeploy.records.accuracy import Accuracy
 from ldrdeploy.sample import scene
 from ldrdeploy.scoring.predictions import Predictions, predict
 from ldrdeploy.scoring.scorer import Scorer
-from ldrdeploy.targets import libraries
+from ldrdeploy.targets import linux
 from ldrdeploy.targets.contract import Target
 
 _CALIBRATION_SEED, _EVALUATION_SEED = 1, 2
@@ -70,7 +70,7 @@ class Workload:
         """Few are enough to quantize peers, whose speed does not depend on their ranges."""
         return self.calibration[:8]
 
-    def quantized(self, target: Target = native) -> Graph:
+    def quantized(self, target: Target = linux) -> Graph:
         constraints = target.variants(Packaging())["int8"]
         return Calibration(self.graph, self.calibration).quantize(constraints)
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ldrdeploy.locate import Document, Locator, load
     from ldrdeploy.pipeline.evaluate import evaluate
     from ldrdeploy.pipeline.release import release
-    from ldrdeploy.pipeline.stepwise import calibrate, compile_saved, optimize
+    from ldrdeploy.pipeline.stages import calibrate, compile_saved, optimize
     from ldrdeploy.pipeline.verify import verify
     from ldrdeploy.records.limits import Limits
     from ldrdeploy.records.release import Release
@@ -42,7 +42,7 @@ _HOMES = {
     "pipeline.evaluate": ("evaluate",),
     "records.release": ("Release",),
     "pipeline.release": ("release",),
-    "pipeline.stepwise": ("calibrate", "compile_saved", "optimize"),
+    "pipeline.stages": ("calibrate", "compile_saved", "optimize"),
     "pipeline.verify": ("verify",),
     "core.packaging": ("Packaging",),
 }

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from benchmarks.peers.forms import Feed, Form
 from benchmarks.timing import Contender
-from ldrdeploy.targets.openvino.runner import ONE_THREAD
-from ldrdeploy.targets.openvino.runtime import openvino
+from ldrdeploy.targets.openvino.runtime import ONE_THREAD, openvino
 
 INSTRUCTION_SETS = {"sse4": "SSE41", "avx2": "AVX2", "avxvnni": "AVX2_VNNI"}
 _CEILINGS = ("OV_CPU_MAX_ISA", "ONEDNN_MAX_CPU_ISA")

@@ -11,6 +11,15 @@ from ldrdeploy.records.limits import FIGURE_LIMITS, Limits, lacks
 MODES = ("burst", "paced", "sustained")
 
 
+def _instruction_set(ctx: click.Context, parameter: click.Parameter, name: str | None) -> Any:
+    if name is None:
+        return None
+    from ldrdeploy.codegen.isa import ARCHITECTURES
+
+    known = [isa.name for one in ARCHITECTURES.values() for isa in one.instruction_sets]
+    return click.Choice(known, case_sensitive=False).convert(name, parameter, ctx)
+
+
 @click.command("bench")
 @click.argument("release", type=EXISTING_FOLDER)
 @options.devices
@@ -38,11 +47,9 @@ MODES = ("burst", "paced", "sustained")
 )
 @click.option(
     "--instruction-set",
-    type=click.Choice(
-        ["sse4", "avx2", "avxvnni", "avx512vnni", "neon", "dotprod", "i8mm", "armv7"],
-        case_sensitive=False,
-    ),
-    help="Hold the android and linux libraries to one.",
+    callback=_instruction_set,
+    metavar="NAME",
+    help="Hold the android and linux libraries to one, such as avx2, neon or dotprod.",
 )
 @options.limits("max_drop", "min_jaccard", "jaccard_threshold", *FIGURE_LIMITS)
 @access
@@ -67,11 +74,11 @@ def command(
     Each cluster of cores and each Core ML compute unit is timed. With --data, what the devices
     return also goes through the accuracy gate.
     """
-    from ldrdeploy.measure.plan import Plan
+    from ldrdeploy.measure.job import Request
     from ldrdeploy.records.release import Release
 
     limits = options.checkable(limits, lacks(data=data, labels=not no_labels))
-    plan = Plan(
+    request = Request(
         "bench",
         Release.open(release),
         dataset=measuring.read_data(data, no_labels),
@@ -82,4 +89,4 @@ def command(
         threads=threads,
         instruction_set=instruction_set or "",
     )
-    measuring.measure_and_report(plan, devices or ("local",), **reporting)
+    measuring.measure_and_report(request, devices or ("local",), **reporting)

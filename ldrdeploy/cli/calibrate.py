@@ -27,7 +27,7 @@ from ldrdeploy.cli.values import EXISTING
 @options.as_json
 def command(model: Path, out: Path, as_json: bool, **flags: Any) -> None:
     """Quantize MODEL, an ONNX file or what `optimize` wrote."""
-    from ldrdeploy.pipeline.stepwise import calibrate
+    from ldrdeploy.pipeline.stages import calibrate
 
     options.refuse_changes(model, flags["model_options"])
     print_release(calibrate(model, out, **flags), out, as_json)

@@ -29,9 +29,8 @@ def command(
 ) -> None:
     """Set devices and releases side by side. Ratios are to the first that is named."""
     from ldrdeploy.core.files import check_files, write_files
-    from ldrdeploy.measure import storage
-    from ldrdeploy.measure.artifacts import describe
-    from ldrdeploy.records.release import RESULTS
+    from ldrdeploy.pipeline import results as stored
+    from ldrdeploy.records.results import RESULTS
     from ldrdeploy.report.compare import page, table
     from ldrdeploy.report.terminal import print_line, print_table
 
@@ -41,10 +40,10 @@ def command(
         raise click.UsageError("--csv and --html name the same file.")
     inputs = [*paths, *(file for path in paths for file in path.rglob(RESULTS))]
     check_files(filter(None, (csv, html)), [*inputs, *filter(None, [photos_from])])
-    merged = storage.find_results(paths)
+    merged = stored.find_results(paths)
     rows = table.compare(merged)
     if html:
-        releases = {describe(one).name: one.manifest for one in storage.find_releases(paths)}
+        releases = {one.record.name: one.manifest for one in stored.find_releases(paths)}
         write_files(html.parent, {html.name: page.page(merged, None, photos_from, releases)})
     if csv:
         write_files(csv.parent, {csv.name: table.as_csv(rows)})

@@ -16,6 +16,7 @@ from ldrdeploy.cli.values import EXISTING
 @options.targets
 @options.out("compiled")
 @options.repackaging
+@options.keep_intermediates
 @options.no_cache
 @options.as_json
 def command(
@@ -25,6 +26,6 @@ def command(
 
     Targets and packaging flags that are not given stay as they were there.
     """
-    from ldrdeploy.pipeline.stepwise import compile_saved
+    from ldrdeploy.pipeline.stages import compile_saved
 
     print_release(compile_saved(calibrated, out, **flags, **changes), out, as_json)

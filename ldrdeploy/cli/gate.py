@@ -68,12 +68,12 @@ def command(
         )
     limits = options.checkable(limits, lacks(data=data, labels=not no_labels, baseline=baseline))
 
-    from ldrdeploy.measure.plan import Plan
+    from ldrdeploy.measure.job import Request
     from ldrdeploy.records.release import Release
 
     releases = Release.open(paths[0]), Release.open_baseline(baseline) if baseline else None
-    plan = Plan("gate", *releases, measuring.read_data(data, no_labels), limits, targets)
-    measuring.measure_and_report(plan, devices, **reporting)
+    request = Request("gate", *releases, measuring.read_data(data, no_labels), limits, targets)
+    measuring.measure_and_report(request, devices, **reporting)
 
 
 def _merge(
@@ -85,10 +85,10 @@ def _merge(
 ) -> NoReturn:
     from ldrdeploy.core.files import write_files
     from ldrdeploy.gates.results import judge
-    from ldrdeploy.measure import storage
+    from ldrdeploy.pipeline import results as stored
     from ldrdeploy.report.results import print_results, reports
 
-    merged = storage.find_results(paths)
+    merged = stored.find_results(paths)
     for results in merged:
         if results.command == "gate":
             labels = results.reference and results.reference.labelled
@@ -97,8 +97,8 @@ def _merge(
         results.limits = _overridden(results.limits, limits)
     verdict = judge(merged, required)
     if out:
-        folder = storage.prepare_folder(out, "gate")
-        storage.keep_failure(folder)
+        folder = stored.prepare_folder(out, "gate")
+        stored.keep_failure(folder)
         write_files(folder, reports(merged, verdict))
     if as_json:
         print_json({"release": merged[0].release, "verdict": verdict})

@@ -1,10 +1,7 @@
 """The `ldrdeploy` group: finds commands, and turns failures into messages and exit statuses."""
 
-import atexit
 import io
-import os
 import signal
-import threading
 import traceback
 from importlib import import_module
 from typing import Any
@@ -13,7 +10,7 @@ import click
 
 from ldrdeploy import __version__
 from ldrdeploy.cli import streams
-from ldrdeploy.core.errors import InputError, LdrdeployError, explain
+from ldrdeploy.core.errors import LdrdeployError, explain
 from ldrdeploy.core.text import printable
 
 COMMANDS = (
@@ -21,6 +18,21 @@ COMMANDS = (
     *("devices", "bench", "gate", "compare", "locate", "verify"),
 )
 UNDECIDED = LdrdeployError.exit_status
+
+
+def _log_verbosely(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted and not ctx.meta.get(__name__):
+        ctx.meta[__name__] = True
+        ctx.find_root().with_resource(streams.debug_log())
+
+
+_VERBOSE = click.Option(
+    ["-v", "--verbose"],
+    is_flag=True,
+    expose_value=False,
+    callback=_log_verbosely,
+    help="Log what is being done, and why, to standard error.",
+)
 
 
 class LazyGroup(click.Group):
@@ -32,18 +44,15 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in self.list_commands(ctx):
             return None
-        return import_module(f"ldrdeploy.cli.{name}").command
+        command = import_module(f"ldrdeploy.cli.{name}").command
+        if _VERBOSE not in command.params:
+            command.params.append(_VERBOSE)
+        return command
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Run as the whole process, which does not wait for steps that a failure has abandoned."""
+        """Run as the whole process, whose standard streams are then ours to replace."""
         streams.protect()
-        try:
-            return super().__call__(*args, **kwargs)
-        except SystemExit as ending:
-            if ending.code in (InputError.exit_status, UNDECIDED) and threading.active_count() > 1:
-                atexit._run_exitfuncs()  # These remove the steps' temporary folders.
-                os._exit(int(ending.code))
-            raise
+        return super().__call__(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
         # CI cancels a job with SIGTERM, which then cleans up as Ctrl-C does.
@@ -71,7 +80,9 @@ class LazyGroup(click.Group):
         ctx.exit(UNDECIDED)
 
 
-@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=LazyGroup, params=[_VERBOSE], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="ldrdeploy")
 @click.pass_context
 def main(ctx: click.Context) -> None:

@@ -9,7 +9,7 @@ from ldrdeploy.cli import options
 from ldrdeploy.cli.output import print_json
 from ldrdeploy.cli.values import EXISTING
 from ldrdeploy.core.text import encodable
-from ldrdeploy.targets import TARGET_NAMES, get_target
+from ldrdeploy.targets import TARGETS, get_target
 
 
 @click.command("inspect")
@@ -23,7 +23,7 @@ def command(model: Path, model_options: Any, as_json: bool) -> None:
     from ldrdeploy.report.terminal import print_facts
 
     imported = import_model(model, model_options)
-    faults = {name: get_target(name).unsupported(imported.graph) for name in TARGET_NAMES}
+    faults = {name: get_target(name).unsupported(imported.graph) for name in TARGETS}
     if as_json:
         print_json(encodable({**vars(imported.summary), "unsupported": faults}))
     else:

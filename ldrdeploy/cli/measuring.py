@@ -12,7 +12,7 @@ from ldrdeploy.cli.values import NEW_PATH
 if TYPE_CHECKING:
     from ldrdeploy.data import Dataset
     from ldrdeploy.devices.contract import Access
-    from ldrdeploy.measure.plan import Plan
+    from ldrdeploy.measure.job import Request
 
 out = click.option(
     "--out", type=NEW_PATH, help="The folder for the results.  [default: a new one in results/]"
@@ -28,25 +28,12 @@ def read_data(data: Path | None, no_labels: bool) -> "Dataset | None":
 
 
 def measure_and_report(
-    plan: "Plan", devices: Sequence[str], access: "Access", out: Path | None, as_json: bool
+    request: "Request", devices: Sequence[str], access: "Access", out: Path | None, as_json: bool
 ) -> NoReturn:
-    from ldrdeploy.core.files import write_files
-    from ldrdeploy.core.text import encodable
-    from ldrdeploy.measure import lab, storage
-    from ldrdeploy.records.verdict import Verdict
-    from ldrdeploy.report.results import print_results, reports
+    from ldrdeploy.pipeline.results import measure_into
+    from ldrdeploy.report.results import print_results
 
-    folder = storage.prepare_folder(out, plan.command)
-    try:
-        results = lab.measure(plan, devices, access)
-    except lab.Interrupted as interruption:
-        results = interruption.results
-    if kept := storage.keep_failure(folder):
-        caveat = f"An earlier run into this folder failed. Its results are kept in {kept.name}."
-        results.verdict += Verdict(caveats=(caveat,))
-    results = encodable(results)
-    write_files(folder, {storage.RESULTS: results.model_dump_json() + "\n"})
-    write_files(folder, reports([results], results.verdict))
+    results, folder = measure_into(out, request, devices, access)
     if as_json:
         print_json(results)
     else:

@@ -18,6 +18,6 @@ from ldrdeploy.cli.values import EXISTING
 @options.as_json
 def command(model: Path, out: Path, as_json: bool, **flags: Any) -> None:
     """Simplify and prune MODEL, and fold its normalisation in."""
-    from ldrdeploy.pipeline.stepwise import optimize
+    from ldrdeploy.pipeline.stages import optimize
 
     print_release(optimize(model, out, **flags), out, as_json)

@@ -11,9 +11,17 @@ import click
 from click.core import ParameterSource
 
 from ldrdeploy.cli import configuration
-from ldrdeploy.cli.values import EXISTING, EXISTING_FOLDER, NEW_PATH, Channels, Limit, Share, Size
+from ldrdeploy.cli.values import (
+    EXISTING,
+    EXISTING_FOLDER,
+    NEW_PATH,
+    Channels,
+    Limit,
+    Share,
+    Size,
+    TargetName,
+)
 from ldrdeploy.records.limits import NEEDS, Limits, Need, refuse_unchecked, unmet_need
-from ldrdeploy.targets import TARGET_NAMES
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -49,7 +57,7 @@ resize = click.option(
 targets = click.option(
     "--target",
     "targets",
-    type=click.Choice(TARGET_NAMES, case_sensitive=False),
+    type=TargetName(),
     multiple=True,
     help="A target; repeat it for more.  [default: all]",
 )
@@ -71,6 +79,11 @@ csv = click.option(
     "--csv",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write every frame's figures to this file.",
+)
+keep_intermediates = click.option(
+    "--keep-intermediates",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Leave the TIR, LLVM IR and assembly of each kernel of android and linux in this folder.",
 )
 no_cache = click.option("--no-cache", is_flag=True, help="Neither read nor write the stage cache.")
 

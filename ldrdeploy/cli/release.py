@@ -31,6 +31,7 @@ from ldrdeploy.records.limits import lacks
 @options.packaging
 @access
 @options.csv
+@options.keep_intermediates
 @options.no_cache
 @options.as_json
 def command(model: Path | None, sample: bool, out: Path, as_json: bool, **flags: Any) -> None:

@@ -5,7 +5,10 @@ left, as `head` does, the rest of the output is dropped and the command still re
 """
 
 import io
+import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TextIO
 
 import click
@@ -43,6 +46,26 @@ def reader_has_left() -> bool:
 def print_error(message: str) -> None:
     """Print on standard error. Of control characters, only the ends of lines are kept."""
     click.echo("\n".join(map(printable, message.rstrip("\n").split("\n"))), err=True)
+
+
+class _Log(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        line = f"{record.relativeCreated / 1000:7.2f} s  {record.name}: {record.getMessage()}"
+        print_error(printable(line))
+
+
+@contextmanager
+def debug_log() -> Iterator[None]:
+    """Print everything that ldrdeploy logs on standard error, until the block ends."""
+    logger, handler = logging.getLogger("ldrdeploy"), _Log()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def _protected(stream: TextIO) -> TextIO:

@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from ldrdeploy.targets import TARGETS
+
 EXISTING = click.Path(exists=True, path_type=Path)
 EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 NEW_PATH = click.Path(path_type=Path)
@@ -79,3 +81,15 @@ class Channels(click.ParamType):
         if len(numbers) not in (1, 3):
             self.fail(f"{value!r} is not one number or three, such as 0.5,0.5,0.5", param, ctx)
         return numbers * (3 // len(numbers))
+
+
+class TargetName(click.ParamType):
+    """One of the targets that are listed at the time when the command runs."""
+
+    name = "target"
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return f"[{'|'.join(TARGETS)}]"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return click.Choice(list(TARGETS), case_sensitive=False).convert(value, param, ctx)

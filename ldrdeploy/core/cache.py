@@ -6,6 +6,7 @@ of it may be deleted at any time. It holds no timings, and none of the user's fr
 
 import hashlib
 import io
+import logging
 import os
 import tempfile
 import zipfile
@@ -18,6 +19,8 @@ from pydantic import TypeAdapter
 
 from ldrdeploy.core.files import cache_folder
 from ldrdeploy.core.versions import tool_fingerprint
+
+_log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 Key = tuple[Any, ...]
@@ -65,9 +68,11 @@ class Cache:
         try:
             stored = path.read_bytes()
         except OSError:
+            _log.debug("The cache lacks %s", path.name)
             return None
         if hashlib.sha256(stored[_DIGEST:]).digest() != stored[:_DIGEST]:
             return None
+        _log.debug("The cache has %s", path.name)
         with suppress(OSError):
             os.utime(path)
         with zipfile.ZipFile(io.BytesIO(stored[_DIGEST:])) as archive:

@@ -1,7 +1,7 @@
 """What running a model gives, and how it was obtained."""
 
 from collections.abc import Mapping
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,3 +25,11 @@ class Runner(Protocol):
 
     def __call__(self, rgb: NDArray[np.uint8]) -> Outputs:
         """Run one (height, width, 3) frame."""
+
+
+@runtime_checkable
+class CameraRunner(Runner, Protocol):
+    """An artifact that also takes whole camera frames, and resizes them itself."""
+
+    def run_frame(self, rgb: NDArray[np.uint8]) -> Outputs:
+        """Run an upright frame of any size, which reaches the artifact as a camera's NV21."""

@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from ldrdeploy.core.tasks import checkpoint
 from ldrdeploy.core.text import printable
 
 Item = TypeVar("Item")
@@ -69,6 +70,7 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
     """Yield `items` under a bar that disappears when they run out."""
     with step(description, total or length_hint(items) or None) as advance:
         for item in items:
+            checkpoint()
             yield item
             advance()
 

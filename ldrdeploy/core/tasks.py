@@ -50,12 +50,17 @@ class Tasks(ThreadPoolExecutor):
         context.run(_cancellations.set, (*_cancellations.get(), self._cancelled))
         return super().submit(context.run, fn, *args, **kwargs)
 
+    def cancel(self) -> None:
+        """Drop the jobs that have not started, and stop the others at their next checkpoint."""
+        self._cancelled.set()
+        self.shutdown(wait=False, cancel_futures=True)
+
     def __exit__(self, kind: object, *_: object) -> Literal[False]:
         if kind:
-            self._cancelled.set()
+            self.cancel()
         try:
-            self.shutdown(cancel_futures=bool(kind))
+            self.shutdown()
         finally:  # Ctrl-C may also come while the pool is waiting for its jobs.
-            self._cancelled.set()
-            self.shutdown(cancel_futures=True)
+            self.cancel()
+            self.shutdown()
         return False

@@ -10,8 +10,8 @@ import ldrdeploy
 from ldrdeploy.core.resources import TARGET_SOURCES
 
 _LIBRARIES = (
-    *("apache-tvm", "coremltools", "numpy", "onnx", "onnxruntime", "onnxsim"),
-    *("opencv-python-headless", "openvino", "pi-heif", "pillow", "scipy", "shapely", "ziglang"),
+    *("apache-tvm", "numpy", "onnx", "onnxruntime", "onnxsim"),
+    *("opencv-python-headless", "pi-heif", "pillow", "scipy", "shapely", "ziglang"),
 )
 
 
@@ -21,8 +21,13 @@ def tool_versions() -> dict[str, str]:
         "ldrdeploy": ldrdeploy.__version__,
         "python": platform.python_version(),
         "host": f"{platform.system()} {platform.machine()}",
-        **{name: version(name) for name in _LIBRARIES},
+        **package_versions(_LIBRARIES),
     }
+
+
+@cache
+def package_versions(names: tuple[str, ...]) -> dict[str, str]:
+    return {name: version(name) for name in names}
 
 
 @cache

@@ -88,6 +88,11 @@ class Dataset:
     def subset(self, indices: Iterable[int]) -> "Dataset":
         return replace(self, samples=tuple(self.samples[index] for index in indices))
 
+    def spread(self, count: int) -> list[int]:
+        """The indices of at most `count` frames, evenly spaced."""
+        count = min(count, len(self))
+        return [(2 * step + 1) * len(self) // (2 * count) for step in range(count)]
+
     def keys(self) -> list[str]:
         """Every sample's key, hashed on all cores."""
         with ThreadPoolExecutor() as pool:

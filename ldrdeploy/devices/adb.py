@@ -40,7 +40,7 @@ _REMEDIES = {
 
 
 class AdbDevice(RemoteDevice):
-    targets = ("android",)
+    systems = ("android",)
     store_word = "/data/local/tmp/ldrdeploy"
     lock_word = "/data/local/tmp/ldrdeploy.lock"
 

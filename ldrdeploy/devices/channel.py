@@ -1,27 +1,24 @@
 """The standard streams of a process on a device, with deadlines."""
 
+import logging
 import os
 import signal
 import socket
 import subprocess
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Self, TypeVar
 
+from ldrdeploy.core.tasks import POLL_SECONDS, checkpoint
+
+_log = logging.getLogger(__name__)
+
 Result = TypeVar("Result")
 
-interrupted = threading.Event()
-"""Set on Ctrl-C, which only the main thread sees, so that the threads of devices unwind too."""
-_POLL_SECONDS = 0.2
 EXIT_SECONDS = 2.0
-
-
-def pause(seconds: float) -> None:
-    if interrupted.wait(seconds):
-        raise KeyboardInterrupt
+"""How long a process gets to exit once its output has ended."""
 
 
 class Channel:
@@ -29,7 +26,7 @@ class Channel:
 
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
-        connection.settimeout(_POLL_SECONDS)
+        connection.settimeout(POLL_SECONDS)
 
     def write(self, data: bytes, deadline: float) -> None:
         rest = memoryview(data)
@@ -64,7 +61,7 @@ class Channel:
     @staticmethod
     def _wait(call: Callable[..., Result], argument: object, deadline: float) -> Result:
         while True:
-            pause(0)
+            checkpoint()
             if time.monotonic() > deadline:
                 raise TimeoutError
             with suppress(TimeoutError):
@@ -75,6 +72,7 @@ class ProcessChannel(Channel):
     """A process on this host, in a session of its own so that Ctrl-C leaves its ending to us."""
 
     def __init__(self, command: Sequence[str], lost_status: int | None = None) -> None:
+        _log.debug("Starting %s", command)
         self._lost_status = lost_status
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         ours, theirs = socket.socketpair()

@@ -15,15 +15,11 @@ from numpy.typing import NDArray
 
 from ldrdeploy.core import progress
 from ldrdeploy.core.errors import DeviceError
-from ldrdeploy.core.outputs import Outputs, Shapes
-from ldrdeploy.core.packaging import Packaging
-from ldrdeploy.devices.channel import pause
+from ldrdeploy.core.outputs import Outputs, Provenance, Runner
+from ldrdeploy.core.tasks import pause
 from ldrdeploy.records.devices import Condition, DeviceInfo, Placement
-
-COMPUTE_UNITS = tuple(
-    Placement(name=name) for name in ("ALL", "CPU_AND_NE", "CPU_AND_GPU", "CPU_ONLY")
-)
-"""Core ML's, starting with those that the Swift package asks for."""
+from ldrdeploy.targets import TARGETS, get_target
+from ldrdeploy.targets.contract import Artifact, Description, System
 
 
 class GlitchError(DeviceError):
@@ -40,23 +36,6 @@ class Access:
     ssh_python: str = "python3"
     wait: float = 600
     """Seconds to wait for a device that another job holds."""
-
-
-@dataclass(frozen=True)
-class Artifact:
-    target: str
-    variant: str
-    folder: Path
-    packaging: Packaging
-    size: tuple[int, int]
-    """The input's width and height."""
-    outputs: Shapes
-    role: str = "model"
-    """What messages call it."""
-
-    @property
-    def subject(self) -> str:
-        return f"{self.target}/{self.variant}"
 
 
 class Session(Protocol):
@@ -79,11 +58,25 @@ class Session(Protocol):
         """The most bytes that the process has grown by since before it loaded the artifact."""
 
 
+class _SessionRunner:
+    reentrant = False
+
+    def __init__(self, session: Session, provenance: Provenance) -> None:
+        self._session, self.provenance, self.engine = session, provenance, session.engine
+
+    def __call__(self, rgb: NDArray[np.uint8]) -> Outputs:
+        return self._session.infer(rgb)[0]
+
+
 class Device(ABC):
     info: DeviceInfo
     """Known once the device is described or claimed."""
-    targets: tuple[str, ...]
-    """Those that a device of this kind may run."""
+    systems: tuple[System, ...]
+    """The operating systems whose artifacts it runs."""
+    abi = ""
+    """Empty where that is not known without contacting the device."""
+    accuracy_only = False
+    """Whether it exists to check outputs, so that nobody expects it to give times."""
     can_pace = True
     """Whether runs can follow each other without a gap, or at a given period."""
     burst_seconds = 0.1
@@ -104,12 +97,30 @@ class Device(ABC):
         """Hold the device against other jobs, prepare it, and restore it afterwards."""
 
     @abstractmethod
-    def placements(self, artifact: Artifact) -> list[Placement]:
-        """Where `artifact` can run, the one that gates first; none if it is not for this device."""
-
-    @abstractmethod
     def start(self, artifact: Artifact, placement: Placement) -> AbstractContextManager[Session]:
         """A fresh process."""
+
+    @property
+    def targets(self) -> list[str]:
+        """Those that it may run, as far as is known without contacting it."""
+        return [name for name in TARGETS if self.runs(get_target(name).DESCRIPTION, self.abi)]
+
+    def runs(self, target: Description, abi: str) -> bool:
+        abis = [one for system in self.systems for one in target.platforms.get(system, ())]
+        return abi in abis if abi else bool(abis)
+
+    def placements(self, artifact: Artifact) -> list[Placement]:
+        """Where `artifact` can run, the one that gates first; none if it is not for this device."""
+        target = artifact.description
+        if not self.runs(target, self.info.abi):
+            return []
+        return [Placement(name=name) for name in target.compute_units] or [*self.info.clusters]
+
+    @contextmanager
+    def runner(self, artifact: Artifact, placement: Placement) -> Iterator[Runner]:
+        """A fresh process, for its outputs alone."""
+        with self.start(artifact, placement) as session:
+            yield _SessionRunner(session, self.info.provenance)
 
     def condition(self) -> Condition:
         return Condition()

@@ -32,7 +32,7 @@ def _discover(access: Access, failures: list[str]) -> Iterator[str]:
             yield from [f"ios:{found.udid}" for found in xcode.list_phones("ios")]
     except DeviceError as error:
         failures.append(str(error))
-    emulated = (qemu.QemuDevice(f"qemu:{cpu}", access) for cpu in qemu.TYPICAL_CPUS)
+    emulated = (qemu.QemuDevice(f"qemu:{cpu}", access) for cpu in qemu.arm_cpus())
     yield from (device.name for device in emulated if qemu.emulator(device.abi))
 
 

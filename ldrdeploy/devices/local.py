@@ -1,30 +1,26 @@
-"""This host: the `linux` library on Linux, Core ML on a Mac, and OpenVINO on x86-64."""
+"""This host. It times the artifacts that are native to it, and scores all of them."""
 
 import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ldrdeploy.devices.channel import Channel, ProcessChannel
-from ldrdeploy.devices.contract import COMPUTE_UNITS, Artifact, Session
-from ldrdeploy.devices.protocol import RunnerSession
+from ldrdeploy.core.outputs import Runner
+from ldrdeploy.devices import probe
+from ldrdeploy.devices.contract import Access
 from ldrdeploy.devices.shell import ShellDevice
 from ldrdeploy.records.devices import Placement
-
-
-def host_targets() -> tuple[str, ...]:
-    """An ARM processor only simulates the OpenVINO IR, which says nothing of its speed on x86."""
-    own = "ios" if sys.platform == "darwin" else "linux"
-    return (own, "openvino") if platform.machine() == "x86_64" else (own,)
+from ldrdeploy.targets.contract import Artifact
 
 
 class LocalDevice(ShellDevice):
     python = sys.executable
     burst_seconds = 0.005
-    targets = host_targets()
 
-    def spawn(self, script: str) -> Channel:
-        return ProcessChannel(["/bin/sh", "-c", script])
+    def __init__(self, name: str, access: Access) -> None:
+        super().__init__(name, access)
+        self.systems = ("macos",) if sys.platform == "darwin" else ("linux",)
+        self.abi = probe.abi_of(platform.machine())
 
     def describe(self) -> None:
         super().describe()
@@ -36,20 +32,14 @@ class LocalDevice(ShellDevice):
             self.describe()
             yield
 
-    def placements(self, artifact: Artifact) -> list[Placement]:
-        if artifact.target == "ios" and "ios" in self.targets:
-            return list(COMPUTE_UNITS)
-        return super().placements(artifact)
-
     @contextmanager
-    def start(self, artifact: Artifact, placement: Placement) -> Iterator[Session]:
-        if artifact.target != "ios":
-            with super().start(artifact, placement) as session:
-                yield session
-            return
-        from ldrdeploy.targets.ios import package_path
+    def runner(self, artifact: Artifact, placement: Placement | None) -> Iterator[Runner]:
+        """Without a placement the artifact is loaded into this process, which needs no claim.
 
-        package = package_path(artifact.folder, artifact.packaging, artifact.variant)
-        command = self.worker("coreml", artifact, [self.place(package), placement.name])
-        with self.converse(command, artifact.role) as conversation:
-            yield RunnerSession(conversation, "Core ML", artifact.size, artifact.outputs, placement)
+        That works for every target, since each simulates what this host cannot run.
+        """
+        if placement is None:
+            yield artifact.load()
+            return
+        with super().runner(artifact, placement) as runner:
+            yield runner

@@ -36,6 +36,11 @@ _SAME_CLUSTER = 0.9
 """Cores of one kind can differ a little in top speed, as x86's favoured cores do."""
 
 
+def abi_of(machine: str) -> str:
+    """Our name for an ABI that Android, Linux or macOS has its own name for."""
+    return _ABIS.get(machine, machine)
+
+
 def read_info(text: str) -> DeviceInfo:
     pairs = re.findall(r"^\[?([\w. ]+?)\]?\s*[:=][ \t]*[\[\"]?(.*?)[\]\"\0]?$", text, re.MULTILINE)
     facts = {key: value.strip() for key, value in reversed(pairs)}
@@ -61,7 +66,7 @@ def read_info(text: str) -> DeviceInfo:
         model=model or "unknown",
         soc=soc or "unknown",
         os=system,
-        abi=_ABIS.get(abi, abi),
+        abi=abi_of(abi),
         features=tuple(one for one in _FEATURES if one in first("Features", "flags").split()),
         clusters=_clusters(text, _numbers(first("Cpus_allowed_list"))),
         provenance="emulated" if emulated else "device",

@@ -1,4 +1,4 @@
-"""The programs that run artifacts on devices, and the files that they load."""
+"""The programs that run artifacts on devices."""
 
 import tempfile
 import threading
@@ -8,9 +8,6 @@ from pathlib import Path
 from ldrdeploy.codegen.library import toolchain
 from ldrdeploy.codegen.library.loader import HOST_MACHINE
 from ldrdeploy.core.resources import TARGET_SOURCES
-from ldrdeploy.devices.contract import Artifact
-from ldrdeploy.targets import android
-from ldrdeploy.targets import libraries
 
 WORKER = Path(__file__).with_name("worker.py")
 TRIPLES = {
@@ -21,12 +18,6 @@ TRIPLES = {
 
 _SOURCES = TARGET_SOURCES / "runner"
 _building = threading.Lock()
-
-
-def library_path(artifact: Artifact, abi: str) -> Path:
-    """Where an `android` or `linux` artifact has its library for `abi`, if it has one."""
-    folder = android.ABIS.get(abi, abi) if artifact.target == "android" else abi
-    return libraries.library_path(artifact.folder, artifact.packaging, folder)
 
 
 def runner(abi: str) -> Path:

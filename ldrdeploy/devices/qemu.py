@@ -14,14 +14,12 @@ from numpy.typing import NDArray
 from ldrdeploy.core.errors import DeviceError, InputError
 from ldrdeploy.core.outputs import Outputs, Shapes
 from ldrdeploy.devices import programs
-from ldrdeploy.devices.channel import Channel, ProcessChannel
-from ldrdeploy.devices.contract import Access, Artifact
+from ldrdeploy.devices.contract import Access
 from ldrdeploy.devices.protocol import Conversation, RunnerSession
-from ldrdeploy.devices.shell import LIBRARY_ENGINE, ShellDevice
+from ldrdeploy.devices.shell import ShellDevice
 from ldrdeploy.records.devices import Condition, DeviceInfo, Placement
+from ldrdeploy.targets.contract import Artifact, Description
 
-TYPICAL_CPUS = ("cortex-a53", "cortex-a76", "max", "cortex-a7")
-"""NEON, dotprod, i8mm and armv7."""
 _ARMV7_CPUS = ("cortex-a7", "cortex-a8", "cortex-a9", "cortex-a15")
 _EMULATORS = {"aarch64": "qemu-aarch64", "armv7": "qemu-arm", "x86_64": "qemu-x86_64"}
 _CLOCK_CALLS = {"aarch64": 113, "armv7": 263, "x86_64": 228}
@@ -34,15 +32,18 @@ class InstructionCount(NamedTuple):
 
 
 class QemuDevice(ShellDevice):
+    systems = ("android", "linux")
+    accuracy_only = True
+
     def __init__(self, name: str, access: Access) -> None:
         super().__init__(name, access)
         # QEMU capitalises the names of x86 CPUs, and of no ARM one.
         cpu = self.address
         self.abi = "armv7" if cpu in _ARMV7_CPUS else "x86_64" if cpu[0].isupper() else "aarch64"
-        self.targets = ("android",) if self.abi == "armv7" else ("android", "linux")
 
-    def spawn(self, script: str) -> Channel:
-        return ProcessChannel(["/bin/sh", "-c", script])
+    def runs(self, target: Description, abi: str) -> bool:
+        """It runs libraries only, since it has no Python."""
+        return target.own_kernels and super().runs(target, abi)
 
     def check(self) -> None:
         if emulator(self.abi):
@@ -57,7 +58,7 @@ class QemuDevice(ShellDevice):
             for flags in (["--version"], ["-cpu", "help"])
         )
         if self.address.partition(",")[0] not in cpus:
-            typical = ", ".join(TYPICAL_CPUS)
+            typical = ", ".join(arm_cpus())
             raise InputError(f"{self.name}: QEMU has no such CPU; try one of {typical}.")
         self.info = DeviceInfo(
             model="QEMU",
@@ -80,8 +81,16 @@ class QemuDevice(ShellDevice):
         return [str(emulator(self.abi)), "-cpu", self.address, *flags, *super().launcher()]
 
     def count(self, artifact: Artifact, rgb: NDArray[np.uint8], forced: str) -> InstructionCount:
-        library, name = programs.library_path(artifact, self.abi), artifact.packaging.name
+        library, name = artifact.launch(self.abi)[0], artifact.packaging.name
         return count_instructions(library, rgb, artifact.outputs, forced, self.address, name)
+
+
+def arm_cpus() -> dict[str, str]:
+    """For each instruction set on ARM, the CPU that should choose it, and that set's name."""
+    from ldrdeploy.codegen.isa import ARCHITECTURES
+
+    arm = (one for abi, one in ARCHITECTURES.items() if abi != "x86_64")
+    return {isa.qemu_cpu: isa.name for one in arm for isa in one.instruction_sets if isa.qemu_cpu}
 
 
 def emulator(abi: str) -> str | None:
@@ -150,4 +159,4 @@ def _open(
     conversation: Conversation, rgb: NDArray[np.uint8], outputs: Shapes, threads: int
 ) -> RunnerSession:
     size, placement = (rgb.shape[1], rgb.shape[0]), Placement(name="CPU", threads=threads)
-    return RunnerSession(conversation, LIBRARY_ENGINE, size, outputs, placement)
+    return RunnerSession(conversation, "", size, outputs, placement)

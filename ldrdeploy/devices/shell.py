@@ -3,19 +3,18 @@
 import json
 import shlex
 import time
-from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from ldrdeploy.core.errors import DeviceError
 from ldrdeploy.devices import probe, programs, protocol
-from ldrdeploy.devices.channel import Channel
-from ldrdeploy.devices.contract import Artifact, Device, GlitchError, Session
+from ldrdeploy.devices.channel import Channel, ProcessChannel
+from ldrdeploy.devices.contract import Device, GlitchError, Session
 from ldrdeploy.devices.protocol import Conversation, RunnerSession, last_words
 from ldrdeploy.records.devices import Condition, Placement
+from ldrdeploy.targets.contract import Artifact, Script
 
-LIBRARY_ENGINE = "TVM kernels"
 _BEGIN, _END = "ldrdeploy-begin", "ldrdeploy-end"
 _SLOWEST_BYTES_A_SECOND = 50_000
 
@@ -23,9 +22,9 @@ _SLOWEST_BYTES_A_SECOND = 50_000
 class ShellDevice(Device):
     python = "python3"
 
-    @abstractmethod
     def spawn(self, script: str) -> Channel:
-        """Start one line of `sh`."""
+        """Start one line of `sh`, by default on this host."""
+        return ProcessChannel(["/bin/sh", "-c", script])
 
     def place(self, file: Path) -> str:
         """A path on the device that holds the content of `file`."""
@@ -59,17 +58,10 @@ class ShellDevice(Device):
     def condition(self) -> Condition:
         return probe.read_condition(self.run(probe.CONDITION_SCRIPT))
 
-    def placements(self, artifact: Artifact) -> list[Placement]:
-        return list(self.info.clusters) if artifact.target in self.targets else []
-
     @contextmanager
     def start(self, artifact: Artifact, placement: Placement) -> Iterator[Session]:
-        if artifact.target == "openvino":
-            files = [self.place(artifact.folder / f"model.{end}") for end in ("xml", "bin")]
-            engine, command = "OpenVINO", self.worker("openvino", artifact, files)
-        else:
-            engine, command = LIBRARY_ENGINE, self._runner(artifact, placement)
-        with self.converse(command, artifact.role) as conversation:
+        with self.converse(self.command(artifact, placement), artifact.role) as conversation:
+            engine = artifact.description.engine
             yield RunnerSession(conversation, engine, artifact.size, artifact.outputs, placement)
 
     @contextmanager
@@ -78,20 +70,21 @@ class ShellDevice(Device):
         with self.spawn(f"ulimit -c 0; {shlex.join(command)}; exit $?") as channel:
             yield Conversation(channel, self.name, role)
 
-    def worker(self, engine: str, artifact: Artifact, arguments: Sequence[str]) -> list[str]:
-        model = json.dumps([artifact.size, list(artifact.outputs)])
-        return [self.python, self.place(programs.WORKER), engine, model, *arguments]
-
     def launcher(self) -> list[str]:
         """The command that starts the runner."""
         return [self.place(programs.runner(self.info.abi))]
 
-    def _runner(self, artifact: Artifact, placement: Placement) -> list[str]:
-        library = programs.library_path(artifact, self.info.abi)
-        if not library.is_file():
+    def command(self, artifact: Artifact, placement: Placement) -> list[str]:
+        """The command that runs `artifact` here, once the files that it needs are in place."""
+        launch = artifact.launch(self.info.abi)
+        if isinstance(launch, Script):
+            worker, script, *files = map(self.place, (programs.WORKER, launch.file, *launch.inputs))
+            model = json.dumps([artifact.size, list(artifact.outputs)])
+            return [self.python, worker, script, model, placement.name, *files]
+        if not launch.path.is_file():
             raise DeviceError(
                 f"{self.name}: its ABI is {self.info.abi}, "
                 f"for which the {artifact.role}'s {artifact.target} artifact has no library."
             )
         prefix = artifact.packaging.name.lower()
-        return [*self.launcher(), self.place(library), prefix, placement.instruction_set]
+        return [*self.launcher(), self.place(launch.path), prefix, placement.instruction_set]

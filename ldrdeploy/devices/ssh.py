@@ -10,16 +10,15 @@ from contextlib import contextmanager
 
 from ldrdeploy.core.errors import DeviceError, InputError
 from ldrdeploy.devices.channel import Channel, ProcessChannel
-from ldrdeploy.devices.contract import Access, Artifact, GlitchError
+from ldrdeploy.devices.contract import Access, GlitchError
 from ldrdeploy.devices.remote import RemoteDevice
-from ldrdeploy.records.devices import Placement
 
 _SSH_FAILED = 255
 _UNATTENDED = ("BatchMode=yes", "ConnectTimeout=15", "ServerAliveInterval=5")
 
 
 class SshDevice(RemoteDevice):
-    targets = ("linux", "openvino")
+    systems = ("linux",)
     store_word = "${XDG_CACHE_HOME:-$HOME/.cache}/ldrdeploy/device"
     lock_word = "${LDRDEPLOY_LOCKS:-/tmp}/ldrdeploy-local.lock"
     """The one that `local` takes on that host."""
@@ -62,11 +61,6 @@ class SshDevice(RemoteDevice):
                 if shutil.which("ssh"):
                     subprocess.run(self._ssh("-O", "exit"), capture_output=True)
                 self._sharing = ()
-
-    def placements(self, artifact: Artifact) -> list[Placement]:
-        if artifact.target == "openvino" and self.info.abi != "x86_64":
-            return []
-        return super().placements(artifact)
 
     def _ssh(self, *flags: str) -> list[str]:
         config = ["-F", str(self.access.ssh_config)] if self.access.ssh_config else []

@@ -2,17 +2,27 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from ldrdeploy.records.accuracy import FLOAT, Accuracy, Mistakes, Regression, WorstClass
-from ldrdeploy.records.limits import FIGURE_LIMITS, Limits, gate_name
+from ldrdeploy.core.subject import FLOAT, Subject
+from ldrdeploy.records.accuracy import (
+    Accuracy,
+    Diagnosis,
+    Mistakes,
+    Orientation,
+    Regression,
+    WorstClass,
+)
+from ldrdeploy.records.limits import FIGURE_LIMITS, MAX_EXCESS, Limits, gate_name
 from ldrdeploy.records.verdict import Check, FrameScore, Interval, Requirement, Status, Verdict
 from ldrdeploy.scoring.statistics import frames_to_decide
 
 MIN_FRAMES = 30
 """Fewer documents can fail a model, but say too little about rare misses to pass one."""
-MAX_EXCESS = 0.01
-"""An artifact that errs on this much more of the frames than the float model never passes."""
 FLOAT_MISTAKES = 0.3
 """The share of false finds, or of wrong classes, beyond which a float model is taken as broken."""
+
+_MOST, _NOTABLE = 0.75, 0.1
+"""The shares of documents in another corner order that fail a model, and that earn a caveat."""
+_LABELS_START = {"position": ", which go by position", "anywhere": ", which may start anywhere"}
 
 _MISTAKES = {
     "presence": "misses the document",
@@ -37,11 +47,11 @@ _CLASS_ADVICE = (
 
 def required_of_float(limits: Limits, labelled: bool) -> list[Requirement]:
     gates = ["finite", *(["min-jaccard"] if labelled else []), *_figure_gates(limits)]
-    return [Requirement("frames", "data"), *(Requirement(gate, FLOAT) for gate in gates)]
+    return [Requirement("frames", "data"), *(Requirement(gate, str(FLOAT)) for gate in gates)]
 
 
 def required_of_artifact(
-    subject: str, reference: Accuracy | None, limits: Limits
+    subject: Subject, reference: Accuracy | None, limits: Limits
 ) -> list[Requirement]:
     """An artifact is checked for each kind of mistake that the model and the frames allow."""
     mistakes = ["presence", *(reference.mistakes if reference else ())]
@@ -49,7 +59,7 @@ def required_of_artifact(
         # The float model then decides which frames are empty, for each entry point apart.
         mistakes = [gate for gate in mistakes if gate != "false-finds"]
     gates = dict.fromkeys(["max-drop", "finite", *mistakes, *_figure_gates(limits)])
-    return [Requirement(gate, subject) for gate in gates]
+    return [Requirement(gate, str(subject)) for gate in gates]
 
 
 def gate_float(record: Accuracy, limits: Limits) -> Verdict:
@@ -83,7 +93,7 @@ def gate_artifact(record: Accuracy, limits: Limits) -> Verdict:
         finding = "It loses {} against the float model"
         checks += _mean_check("max-drop", record, record.drop, limits.max_drop, finding)
     for gate, found in record.mistakes.items():
-        checks.append(_mistakes(gate, record.subject, found, limits))
+        checks.append(_mistakes(gate, str(record.subject), found, limits))
     verdict = Verdict(checks=tuple(checks))
     if record.provenance in ("simulated", "emulated"):
         how = f"{record.provenance} ({record.engine})"
@@ -91,10 +101,10 @@ def gate_artifact(record: Accuracy, limits: Limits) -> Verdict:
     return verdict
 
 
-def gate_regression(subject: str, record: Regression, limits: Limits) -> Verdict:
+def gate_regression(subject: Subject, record: Regression, limits: Limits) -> Verdict:
     """An artifact against the baseline release's, on the same frames."""
     check = _limit_check(
-        Requirement("max-regression", subject),
+        Requirement("max-regression", str(subject)),
         "It loses {} against the baseline",
         record.loss,
         limits.max_regression,
@@ -102,9 +112,42 @@ def gate_regression(subject: str, record: Regression, limits: Limits) -> Verdict
         record.worst,
         record.worst_class,
     )
-    enough = _enough("max-regression", subject, record.documents, record.clips)
+    enough = _enough("max-regression", str(subject), record.documents, record.clips)
     too_few = enough.status != Status.PASS and check.status != Status.FAIL
     return Verdict(checks=(enough if too_few else check,))
+
+
+def gate_orientation(record: Orientation) -> Verdict:
+    """Fail where most documents agree on another corner order than the labels', and name it."""
+    share, start = record.share, record.start
+    status = share.at_most(_MOST) if share.value > _MOST else Status.PASS
+    if status == Status.FAIL and not record.mirrored and start == "anywhere":
+        status = Status.UNDECIDED
+    message = "The model's corners come in the labels' order."
+    if status != Status.PASS:
+        message = (
+            f"On {share.value:.0%} of the documents the model's corners come in another order than "
+            f"the labels', so an app would show them {'mirrored' if record.mirrored else 'turned'}."
+            f" Pass --corner-order {','.join(record.corner_order)}"
+        )
+        position = ", or --labels-by-position if the labels do not start at a document's top left"
+        message += "." if record.mirrored or start == "own" else f"{position}."
+    verdict = Verdict.of("corner-order", str(FLOAT), status, message)
+    if start == "ignored":
+        verdict += _caveat("Orientation was not checked, because of --labels-by-position.")
+    elif status == Status.PASS and record.elsewhere > _NOTABLE:
+        verdict += _caveat(
+            f"Orientation was not confirmed: on {record.elsewhere:.0%} of the documents the model "
+            f"starts at another corner than the labels{_LABELS_START.get(start, '')}."
+        )
+    return verdict
+
+
+def advice_for(diagnosis: Diagnosis) -> str:
+    """The flags that score better, with the corner order that they would need. It may be empty."""
+    order = diagnosis.advised_orientation
+    problems = gate_orientation(order).problems if order else []
+    return " ".join([diagnosis.advice, *(check.message for check in problems)])
 
 
 def undetectable_losses(artifacts: Iterable[Accuracy]) -> Verdict:
@@ -147,7 +190,7 @@ def _enough(gate: str, subject: str, documents: int | None, clips: int) -> Check
 def _finite(record: Accuracy) -> Check:
     return Check(
         gate="finite",
-        subject=record.subject,
+        subject=str(record.subject),
         status=Status.FAIL if record.not_finite else Status.PASS,
         message=f"It returns NaN or infinity on {record.not_finite} frames.",
         frames=record.broken,
@@ -157,7 +200,7 @@ def _finite(record: Accuracy) -> Check:
 def _mean_check(
     gate: str, record: Accuracy, measured: Interval, limit: float, finding: str
 ) -> list[Check]:
-    name, documents = Requirement(gate, record.subject), record.documents or record.frames
+    name, documents = Requirement(gate, str(record.subject)), record.documents or record.frames
     check = _limit_check(
         name, finding, measured, limit, documents, record.worst, record.worst_class
     )
@@ -225,7 +268,7 @@ def _figure_checks(record: Accuracy, limits: Limits) -> Iterator[Check]:
     for limit in FIGURE_LIMITS:
         if (value := getattr(limits, limit)) is None:
             continue
-        name, key = Requirement(gate_name(limit), record.subject), limit.partition("_")[2]
+        name, key = Requirement(gate_name(limit), str(record.subject)), limit.partition("_")[2]
         figure, cause = record.figures.get(key), "no labelled frame can test it"
         if key == "success_rate" and figure and record.threshold != limits.jaccard_threshold:
             figure, cause = None, f"successes were counted from a score of {record.threshold}"
@@ -245,7 +288,7 @@ def _broken_float(gate: str, record: Accuracy, key: str, advice: str = "") -> li
     """
     if not (figure := record.figures.get(key)):
         return []
-    name, finding = Requirement(gate, record.subject), _FIGURES[key] + " is {}"
+    name, finding = Requirement(gate, str(record.subject)), _FIGURES[key] + " is {}"
     check = _limit_check(
         name, finding, figure.measured, FLOAT_MISTAKES, figure.frames, figure.worst, style=".1%"
     )

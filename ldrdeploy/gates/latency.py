@@ -62,6 +62,12 @@ def geometric_mean(
     return Interval(value=value, low=low, high=high)
 
 
+def enough_rounds(limits: Limits, timings: Sequence[Timing]) -> bool:
+    """Whether sampling may stop. `timings` are the release's, and the baseline's if it has one."""
+    rounds = len(timings[0].processes)
+    return rounds >= LOOKS[-1] or (rounds in LOOKS and is_decided(limits, *timings))
+
+
 def is_decided(limits: Limits, candidate: Timing, baseline: Timing | None = None) -> bool:
     checks = gate_latency("", limits, _LARGE_LAB, candidate, baseline)
     statuses = {check.status for check in checks}

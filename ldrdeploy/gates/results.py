@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ldrdeploy.core.errors import InputError
 from ldrdeploy.gates.accuracy import (
@@ -13,9 +14,9 @@ from ldrdeploy.gates.accuracy import (
     undetectable_losses,
 )
 from ldrdeploy.gates.latency import gate_latency
-from ldrdeploy.gates.size import gate_size
+from ldrdeploy.records.limits import Limits
 from ldrdeploy.records.results import DeviceResults, ReleaseRecord, Results, Run
-from ldrdeploy.records.verdict import Requirement, Status, Verdict
+from ldrdeploy.records.verdict import Check, Interval, Requirement, Status, Verdict
 
 RELEASE_GATE = "release"
 """The check that a release passed the gates of the run that built it."""
@@ -119,23 +120,49 @@ def _judge_release(results: Results, devices: Sequence[DeviceResults]) -> Verdic
     if not results.baseline:
         alone = "There is no baseline, so slowdown, regression and size were not checked."
         return verdict + Verdict(caveats=(alone,) if results.command == "gate" else ())
-    verdict += judge_baseline(results.baseline.name, results.baseline.status)
-    if not _has_labels(results):
-        verdict += Verdict(caveats=("Without labels, accuracy was not held to the baseline's.",))
-    for target, artifact in results.release.artifacts.items():
-        users = [one.name for one in devices if any(r.target == target for r in one.runs)]
-        candidates = [results.limits.for_device(name) for name in users] or [results.limits]
-        strictest = min(candidates, key=lambda limits: limits.max_size_growth)
-        earlier = results.baseline.artifacts.get(target)
-        verdict += gate_size(target, artifact.bytes, earlier.bytes if earlier else None, strictest)
-    return verdict
+    limits_by_target: dict[str, Limits] = {}
+    for device in devices:  # Where devices have limits of their own on size, the strictest holds.
+        own = results.limits.for_device(device.name)
+        for target in {run.target for run in device.runs}:
+            pair = own, limits_by_target.get(target, own)
+            limits_by_target[target] = min(pair, key=lambda limits: limits.max_size_growth)
+    limits = [limits_by_target.get(target, results.limits) for target in results.release.artifacts]
+    return verdict + gate_baseline(results.release, results.baseline, limits, _has_labels(results))
 
 
-def judge_baseline(name: str, status: Status | None) -> Verdict:
-    """A baseline that failed is refused before anything runs. Any other doubt is said here."""
-    if status == Status.PASS:
-        return Verdict()
-    return Verdict(caveats=(f"The baseline, {name}, is not known to have passed its own gates.",))
+def gate_baseline(
+    release: ReleaseRecord, baseline: ReleaseRecord, limits: Sequence[Limits], labelled: bool
+) -> Verdict:
+    """The size of each target under its `limits`, and what else a comparison has to say."""
+    checks, caveats = [], []
+    if baseline.status != Status.PASS:
+        caveats.append(f"The baseline, {baseline.name}, is not known to have passed its own gates.")
+    if not labelled:
+        caveats.append("Without labels, accuracy was not held to the baseline's.")
+    for (target, artifact), own in zip(release.artifacts.items(), limits, strict=True):
+        if earlier := baseline.artifacts.get(target):
+            checks.append(_size_check(target, artifact.bytes, earlier.bytes, own.max_size_growth))
+        else:
+            caveats.append(f"The baseline has no {target} artifact to compare sizes with.")
+    return Verdict(checks=tuple(checks), caveats=tuple(caveats))
+
+
+def _size_check(target: str, size: int, baseline_size: int, limit: float) -> Check:
+    growth = (size - baseline_size) / baseline_size
+    measured = Interval(value=growth, low=growth, high=growth)
+    status = measured.at_most(limit)
+    message = (
+        f"It takes {size:,} bytes, {growth:+.1%} against the baseline, "
+        f"{'over' if status == Status.FAIL else 'within'} the limit of {100 * limit:g}%."
+    )
+    return Check(
+        gate="max-size-growth",
+        subject=target,
+        status=status,
+        message=message,
+        measured=measured,
+        limit=limit,
+    )
 
 
 def _judge_standing(release: ReleaseRecord, command: str) -> Verdict:
@@ -169,7 +196,7 @@ def _judge_device(label: str, results: Results, device: DeviceResults, compariso
         cause = "it was given no frames, no baseline and no --max-latency-ms"
         verdict = verdict.requiring([Requirement("gated", label)], cause)
     # An emulator is there for accuracy, where there are frames and another device is timed.
-    if device.name.startswith("qemu:") and not (comparisons and results.data):
+    if device.accuracy_only and not (comparisons and results.data):
         asked = (Requirement(gate, label) for gate in latency_gates)
         verdict = verdict.requiring(asked, "QEMU gives no times; add a real device")
     absent = Counter(device.planned) - Counter(run.title for run in device.runs)
@@ -179,8 +206,8 @@ def _judge_device(label: str, results: Results, device: DeviceResults, compariso
 def _judge_artifact(
     label: str, results: Results, device: DeviceResults, run: Run, comparisons: int
 ) -> Verdict:
-    subject = f"{run.subject} on {label}" + ("" if run.gated else f" ({run.placement.name})")
-    limits, verdict = results.limits.for_device(device.name), _judge_outputs(subject, run)
+    subject = replace(run.subject, device=label if run.gated else f"{label} ({run.placement.name})")
+    limits, verdict = results.limits.for_device(device.name), _judge_outputs(str(subject), run)
     if run.accuracy:
         verdict += gate_artifact(run.accuracy.model_copy(update={"subject": subject}), limits)
     if run.regression and _has_labels(results):
@@ -196,14 +223,14 @@ def _judge_artifact(
     if results.data is not None:
         required += required_of_artifact(subject, results.reference, limits)
         if results.baseline and _has_labels(results):
-            required.append(Requirement("max-regression", subject))
-    if not device.name.startswith("qemu:"):
+            required.append(Requirement("max-regression", str(subject)))
+    if not device.accuracy_only:
         asked = _latency_gates(results, device.name)
-        required += [Requirement(gate, subject) for gate in asked]
+        required += [Requirement(gate, str(subject)) for gate in asked]
         if run.timings and not asked:
             verdict += Verdict(caveats=(f"No latency gate was asked for on {label}.",))
         if bursts := [timing for timing in run.timings if timing.mode == "burst"]:
-            checks = gate_latency(subject, limits, comparisons, bursts[0], run.baseline)
+            checks = gate_latency(str(subject), limits, comparisons, bursts[0], run.baseline)
             verdict += Verdict(checks=tuple(checks))
     return verdict.requiring(required, _why_unmeasured(results, run))
 

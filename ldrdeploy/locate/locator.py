@@ -12,15 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from ldrdeploy import geometry
 from ldrdeploy.codegen.library.camera import FrameRunner
 from ldrdeploy.core.document import Document
 from ldrdeploy.core.errors import InputError
-from ldrdeploy.data import masks
 from ldrdeploy.data.images import as_rgb, read_image
 from ldrdeploy.data.resize import resize as resize_image
 from ldrdeploy.geometry import Size
-from ldrdeploy.targets import LIBRARY_TARGETS
+from ldrdeploy.scoring.predictions import read_document
+from ldrdeploy.targets import get_target
 
 if TYPE_CHECKING:
     from ldrdeploy.core.outputs import Runner
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
     from ldrdeploy.importer.options import ModelOptions
 
 ROTATIONS = (0, 90, 180, 270)
-_FASTEST_FIRST = (*LIBRARY_TARGETS, "openvino", "ios")
 _KERNEL_SIDE = 32768
 
 AnyImage = NDArray[np.uint8] | Image.Image | os.PathLike[str] | str
@@ -48,7 +46,7 @@ class Locator:
         self.size = size
         self.class_heads = tuple(class_heads)
         self.resize = resize
-        self._running = nullcontext() if getattr(runner, "reentrant", False) else threading.Lock()
+        self._running = nullcontext() if runner.reentrant else threading.Lock()
 
     def __call__(self, image: AnyImage, rotation: int = 0) -> Document:
         """Find the document in a file, a Pillow image, or a uint8 array of RGB, RGBA or grey.
@@ -62,13 +60,13 @@ class Locator:
         small = self._prepare(frame, turns)
         with self._running:
             outputs = {name: np.array(tensor) for name, tensor in self.runner(small).items()}
-        mask = outputs.get("mask")
-        corners = geometry.stack([outputs["corners"] if mask is None else masks.fit_mask(mask)])[0]
+        found = read_document(outputs, self.class_heads)
+        corners, mask = found.corners, found.mask
         for _ in range(turns):
             corners = np.stack([corners[:, 1], 1 - corners[:, 0]], -1)
         return Document(
             corners * frame.shape[1::-1],
-            tuple(map(float, outputs.get("scores", ()))),
+            found.scores,
             self.class_heads,
             None if mask is None else np.rot90(mask, turns),
         )
@@ -102,7 +100,8 @@ def load(
 
         return _in_float(import_model(Path(path), options or ModelOptions()).graph, resize)
 
-    from ldrdeploy.records.release import Release
+    from ldrdeploy.graph.storage import load_graph
+    from ldrdeploy.records.release import FLOAT_GRAPH, Release
 
     release = Release.open(path)
     manifest = release.manifest
@@ -110,14 +109,18 @@ def load(
         raise InputError(f"{path} is a release, whose model flags and --resize are built in.")
     if not manifest.passed:
         warnings.warn(f"{path} has not passed its gates: it is {manifest.word}.", stacklevel=2)
-    built = [name for name in _FASTEST_FIRST if release.files(name)]
+    built = sorted(
+        filter(release.files, manifest.targets),
+        key=lambda name: get_target(name).DESCRIPTION.speed_rank,
+    )
     wanted = [target] if isinstance(target, str) else target
     if not (built or wanted):
-        return _in_float(release.graph(), manifest.resize)
+        return _in_float(load_graph(release.checked(FLOAT_GRAPH)), manifest.resize)
     chosen = next((name for name in built if name in wanted or not wanted), None)
     if chosen is None:
         raise InputError(f"{path} holds no artifact for {' or '.join(wanted)}.")
-    runner = release.runner(chosen, next(iter(manifest.targets[chosen])))
+    variant = next(iter(manifest.targets[chosen]))
+    runner = get_target(chosen).load(release.artifact(chosen), manifest.packaging, variant)
     model = manifest.model
     return Locator(runner, model.size, model.class_heads, manifest.resize)
 

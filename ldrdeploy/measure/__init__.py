@@ -1,1 +1,1 @@
-"""Measures releases on devices, into records that gates judge and reports show."""
+"""Running artifacts on devices, this host included, and turning what comes back into records."""

@@ -1,27 +1,30 @@
 """`evaluate`: the accuracy of a model, or of a release's artifacts, on any frames."""
 
 import math
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel
 
 from ldrdeploy.core.cache import Cache
 from ldrdeploy.core.errors import InputError
 from ldrdeploy.core.files import is_release
+from ldrdeploy.core.subject import FLOAT
+from ldrdeploy.gates.accuracy import advice_for
+from ldrdeploy.gates.release import judge_float
 from ldrdeploy.graph.export import FloatRunner
+from ldrdeploy.importer import ModelOptions
+from ldrdeploy.measure import models
+from ldrdeploy.measure.accuracy import Evaluation, frames_that_may_gate
+from ldrdeploy.measure.diagnosis import diagnose
 from ldrdeploy.pipeline import inputs
-from ldrdeploy.pipeline.diagnosis import judge_float
-from ldrdeploy.pipeline.evaluation import Evaluation, Subject
-from ldrdeploy.pipeline.settings import Settings
-from ldrdeploy.pipeline.source import read_source
-from ldrdeploy.pipeline.subjects import float_subject, release_subjects
-from ldrdeploy.records.accuracy import FLOAT, Accuracy
-from ldrdeploy.records.release import FLOAT_ONNX, Release
+from ldrdeploy.pipeline.inputs import AnyPath
+from ldrdeploy.records.accuracy import Accuracy
+from ldrdeploy.records.limits import Limits
+from ldrdeploy.records.release import Release
 from ldrdeploy.report.frame_table import write_frame_table
-
-_ADVICE = ("preprocessing", "corner-order", "class")
-"""The checks of the float model whose messages say what to change."""
+from ldrdeploy.targets import chosen_targets
 
 
 class Scores(BaseModel, frozen=True):
@@ -33,47 +36,49 @@ class Scores(BaseModel, frozen=True):
     notes: list[str]
 
 
-_Setup = tuple[Evaluation, list[Subject], list[str]]
-"""The frames, the subjects to score on them, and what the user should know."""
-
-
-def evaluate(model: Path | str, **flags: Any) -> Scores:
-    """Score an ONNX file or a release, and gate nothing. `flags` are the fields of `Settings`."""
-    settings = Settings(**flags)
-    settings.check_csv(model)
-    set_up = _set_up_release if is_release(model) else _set_up_model
-    evaluation, subjects, notes = set_up(Path(model), settings)
-    records = evaluation.accuracy(subjects)
-    if settings.csv:
-        write_frame_table(Path(settings.csv), evaluation.scored(subjects))
-    first = records[0]
-    jaccard = first.jaccard.value if first.documents else math.nan
-    return Scores(frames=first.frames, jaccard=jaccard, accuracy=records, notes=notes)
-
-
-def _set_up_model(path: Path, settings: Settings) -> _Setup:
-    if settings.no_labels:
+def evaluate(
+    model: AnyPath,
+    *,
+    data: AnyPath | None = None,
+    no_labels: bool = False,
+    labels_by_position: bool = False,
+    targets: Sequence[str] = (),
+    model_options: ModelOptions | None = None,
+    resize: str | None = None,
+    limits: Limits = Limits(),
+    csv: AnyPath | None = None,
+    no_cache: bool = False,
+) -> Scores:
+    """Score an ONNX file or a release, and gate nothing. Each keyword is the flag of that name."""
+    inputs.check_extra_file(csv, None, (model, data))
+    if is_release(model):
+        release = Release.open(model)
+        release.require_options(model_options or ModelOptions(), resize)
+        built = [target for target in chosen_targets(targets) if release.files(target)]
+        dataset = frames_that_may_gate(release, inputs.read_data(data, no_labels))
+        evaluation = Evaluation.of(release, dataset, Cache(not no_cache), limits)
+        chosen = [evaluation.reference, *models.on_host(models.artifacts(release, built))]
+        notes = [
+            f"{model} holds no {one} artifact to score." for one in targets if one not in built
+        ]
+        if no_labels:
+            notes.append("There are no labels, so the float model's own output served as truth.")
+    elif no_labels:
         raise InputError("--no-labels would score the model against itself; evaluate a release.")
-    dataset, source = inputs.read_data(settings), read_source(path, settings, "optimize")
-    cache, reference = Cache(False), Subject(FLOAT, (), lambda: FloatRunner(source.graph))
-    model, threshold = source.manifest.model, settings.limits.jaccard_threshold
-    evaluation = Evaluation(dataset, model, settings.resize_method, reference, cache, threshold)
-    _, verdict, notes = judge_float(source.imported, evaluation, settings, cache)
-    advice = [check.message for check in verdict.problems if check.gate in _ADVICE]
-    return evaluation, [reference], [*dataset.notes, *notes, *advice, *verdict.caveats]
-
-
-def _set_up_release(path: Path, settings: Settings) -> _Setup:
-    release = Release.open(path)
-    release.require_options(settings.model_options, settings.resize)
-    absent = [target for target in settings.targets if not release.files(target)]
-    notes = [f"{path} holds no {target} artifact to score." for target in absent]
-    manifest, dataset = release.manifest, release.held_out(inputs.read_data(settings))
-    if not dataset.labelled:
-        notes.append("There are no labels, so the float model's own output served as truth.")
-    release.checked(FLOAT_ONNX)
-    reference, cache = float_subject(release.folder), Cache(not settings.no_cache)
-    built = [target for target in settings.chosen_targets if release.files(target)]
-    threshold = settings.limits.jaccard_threshold
-    evaluation = Evaluation(dataset, manifest.model, manifest.resize, reference, cache, threshold)
-    return evaluation, [reference, *release_subjects(release, built)], [*dataset.notes, *notes]
+    else:
+        dataset = inputs.read_data(data, no_labels)
+        imported, manifest = inputs.read_model(model, model_options, "optimize", resize)
+        chosen = [models.Model(FLOAT, (), lambda: nullcontext(FloatRunner(imported.graph)))]
+        threshold = limits.jaccard_threshold
+        evaluation = Evaluation(dataset, manifest, chosen[0], Cache(enabled=False), threshold)
+        diagnosis = diagnose(imported, evaluation, labels_by_position)
+        verdict = judge_float(evaluation.accuracy(chosen)[0], diagnosis, limits)
+        # These checks' messages say what to change.
+        advice = [one.message for one in verdict.problems if one.gate in ("corner-order", "class")]
+        notes = list(filter(None, [advice_for(diagnosis), *advice, *verdict.caveats]))
+    records = evaluation.accuracy(chosen)
+    if csv:
+        write_frame_table(Path(csv), evaluation.scored(chosen))
+    jaccard = records[0].jaccard.value if records[0].documents else math.nan
+    notes = [*dataset.notes, *notes]
+    return Scores(frames=len(dataset), jaccard=jaccard, accuracy=records, notes=notes)

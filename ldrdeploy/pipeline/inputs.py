@@ -1,44 +1,66 @@
-"""Reading the user's frames, and parting those that calibrate from those that gate."""
+"""Reading and checking what the user gives: the model, the frames, and places to write to."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from pydantic_core import to_jsonable_python
+
+from ldrdeploy.core.cache import Cache
 from ldrdeploy.core.errors import InputError
+from ldrdeploy.core.files import check_file
+from ldrdeploy.core.versions import tool_versions
 from ldrdeploy.data import Dataset, Traces, find_repeats, held_out, load_dataset, split
-from ldrdeploy.pipeline.settings import Settings
-from ldrdeploy.records.manifest import DataRecord
+from ldrdeploy.data.resize import check_method
+from ldrdeploy.importer import ImportedModel, ModelOptions, import_model
+from ldrdeploy.records.manifest import DataRecord, Manifest, ModelRecord, Stage
+from ldrdeploy.targets.contract import BuildAids
+
+AnyPath = Path | str
 
 
-def read_data(settings: Settings) -> Dataset:
-    if settings.data is None:
+def read_model(
+    path: AnyPath, options: ModelOptions | None, stage: Stage, resize: str | None = None
+) -> tuple[ImportedModel, Manifest]:
+    """The imported model, and the manifest that begins with it."""
+    check_method(resize := resize or "bilinear")
+    imported = import_model(Path(path), options or ModelOptions())
+    graph, summary = imported.graph, imported.summary
+    model = ModelRecord(
+        name=Path(path).name,
+        sha256=summary.sha256,
+        kind=summary.kind,
+        size=(graph.input.shape.width, graph.input.shape.height),
+        class_heads=graph.class_heads,
+        options=to_jsonable_python(imported.options),
+        facts=dict(summary.rows()),
+    )
+    return imported, Manifest(stage=stage, model=model, resize=resize, versions=tool_versions())
+
+
+def read_data(data: AnyPath | None, no_labels: bool) -> Dataset:
+    if data is None:
         raise InputError("--data is missing: name a label file, or a folder of labelled frames.")
-    return find_repeats(load_dataset(Path(settings.data), labelled=not settings.no_labels))
+    return find_repeats(load_dataset(Path(data), labelled=not no_labels))
 
 
-def read_calibration(settings: Settings) -> Dataset:
-    """The frames that `read_both` calibrates on, where none are needed to gate."""
-    if settings.calibration is not None:
-        dataset = load_dataset(Path(settings.calibration), labelled=False)
-        # Repeats matter less here, and the quantizer has its own warning for them.
-        return replace(find_repeats(dataset), notes=dataset.notes)
-    if settings.data is None:
-        raise InputError("Name frames to calibrate on, with --calibration; they need no labels.")
-    return split(read_data(settings))[0]
+def read_calibration(calibration: AnyPath) -> Dataset:
+    dataset = load_dataset(Path(calibration), labelled=False)
+    # Repeats matter less here, and the quantizer has its own warning for them.
+    return replace(find_repeats(dataset), notes=dataset.notes)
 
 
-def read_both(settings: Settings) -> tuple[Dataset, Dataset, tuple[str, ...]]:
-    """The frames that calibrate, those that gate, and what the user should know of them."""
-    data = read_data(settings)
-    if settings.calibration is None:
-        calibration, evaluation = split(data)
-        note = (
-            f"--data was split by clip: {len(calibration)} frames were used for calibration, and "
-            f"the {len(evaluation)} frames of the other clips for the accuracy check."
-        )
-        return calibration, evaluation, (*data.notes, note)
-    calibration = read_calibration(settings)
-    evaluation = held_out(data, Traces.of(calibration))
-    return calibration, evaluation, tuple(dict.fromkeys((*evaluation.notes, *calibration.notes)))
+def part_frames(data: Dataset, calibration: AnyPath | None) -> tuple[Dataset, Dataset]:
+    """The frames that calibrate, and those that gate. Their notes say how they were parted."""
+    if calibration is not None:
+        calibrating = read_calibration(calibration)
+        return calibrating, held_out(data, Traces.of(calibrating))
+    calibrating, gating = split(data)
+    note = (
+        f"--data was split by clip: {len(calibrating)} frames were used for calibration, and "
+        f"the {len(gating)} frames of the other clips for the accuracy check."
+    )
+    return calibrating, replace(gating, notes=(*data.notes, note))
 
 
 def describe(dataset: Dataset) -> DataRecord:
@@ -46,7 +68,21 @@ def describe(dataset: Dataset) -> DataRecord:
     return DataRecord(fingerprint=dataset.fingerprint(), frames=len(dataset), clips=clips)
 
 
-def spread(dataset: Dataset, count: int) -> list[int]:
-    """The indices of at most `count` frames, evenly spaced."""
-    count = min(count, len(dataset))
-    return [(2 * step + 1) * len(dataset) // (2 * count) for step in range(count)]
+def check_extra_file(
+    path: AnyPath | None, out: AnyPath | None, inputs: Iterable[AnyPath | None]
+) -> None:
+    """Make sure, before any long work, that a file beside the release `out` can be written."""
+    if path is None:
+        return
+    if out and Path(path).resolve().is_relative_to(Path(out).resolve()):
+        raise InputError(f"{path} would be in the release, which never changes.")
+    check_file(Path(path), map(Path, filter(None, inputs)))
+
+
+def build_aids(no_cache: bool, keep: AnyPath | None, out: AnyPath) -> BuildAids:
+    if keep is None:
+        return BuildAids(Cache(not no_cache))
+    if Path(keep).exists() and (not Path(keep).is_dir() or any(Path(keep).iterdir())):
+        raise InputError(f"--keep-intermediates {keep} is in use; name a new or empty folder.")
+    check_extra_file(Path(keep, "kernel"), out, ())
+    return BuildAids(Cache(not no_cache), Path(keep).absolute())

@@ -1,94 +1,113 @@
-"""`release`: every stage, then every gate, then the report."""
+"""`release`: build every artifact, measure it, judge the records, and write the reports."""
 
 import tempfile
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from ldrdeploy.core import progress
 from ldrdeploy.core.cache import Cache
 from ldrdeploy.core.errors import InputError
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.core.resources import SAMPLE_MODEL
+from ldrdeploy.core.subject import ONNX_INT8, Subject
 from ldrdeploy.core.text import encodable
-from ldrdeploy.data import Dataset
 from ldrdeploy.devices import get_device
-from ldrdeploy.gates.accuracy import (
-    gate_artifact,
-    gate_regression,
-    required_of_artifact,
-    required_of_float,
-    undetectable_losses,
-)
-from ldrdeploy.gates.results import RELEASE_GATE, failures_of, judge_baseline, judge_run, untimed
-from ldrdeploy.measure.artifacts import describe, with_standing
-from ldrdeploy.measure.lab import gate_on_devices, time_locally
-from ldrdeploy.pipeline import baseline as baselines
-from ldrdeploy.pipeline import inputs, schedule, stages, subjects
-from ldrdeploy.pipeline.diagnosis import judge_float
-from ldrdeploy.pipeline.emulation import check_arm
-from ldrdeploy.pipeline.evaluation import Evaluation
-from ldrdeploy.pipeline.raised import time_raised
-from ldrdeploy.pipeline.settings import Settings
-from ldrdeploy.pipeline.source import Source, read_source
-from ldrdeploy.pipeline.staging import Draft, check_destination, drafting
-from ldrdeploy.pipeline.verify import find_faults, gate_contents
-from ldrdeploy.records.accuracy import FLOAT
-from ldrdeploy.records.limits import refuse_unchecked
-from ldrdeploy.records.manifest import Manifest
-from ldrdeploy.records.release import RESULTS, Release, file_record
-from ldrdeploy.records.results import Results
-from ldrdeploy.records.verdict import Requirement, Status, Verdict
+from ldrdeploy.devices.contract import Access
+from ldrdeploy.gates.accuracy import advice_for
+from ldrdeploy.gates.release import judge_float, judge_release, with_standing
+from ldrdeploy.importer import ModelOptions
+from ldrdeploy.measure import models
+from ldrdeploy.measure.accuracy import Evaluation
+from ldrdeploy.measure.diagnosis import diagnose
+from ldrdeploy.measure.emulation import emulate
+from ldrdeploy.measure.job import Request
+from ldrdeploy.measure.lab import check_devices
+from ldrdeploy.pipeline import build, inputs
+from ldrdeploy.pipeline.draft import Draft, check_destination, drafting
+from ldrdeploy.pipeline.inputs import AnyPath
+from ldrdeploy.pipeline.results import judged, run_on_devices
+from ldrdeploy.pipeline.speedup import time_against_float
+from ldrdeploy.records.accuracy import Diagnosis
+from ldrdeploy.records.limits import Limits, lacks, refuse_unchecked
+from ldrdeploy.records.release import Release, file_record
+from ldrdeploy.records.results import RESULTS, Results
+from ldrdeploy.records.verdict import Status
 from ldrdeploy.report.frame_table import write_frame_table
 from ldrdeploy.report.release import release_reports
 from ldrdeploy.sample import write_sample
 from ldrdeploy.scoring.scorer import Scored
-from ldrdeploy.targets import TARGET_NAMES, get_target
+from ldrdeploy.targets import chosen_targets, get_target
 
 
-def release(model: Path | str, out: Path | str = "release", **flags: Any) -> Release:
-    """Build, gate and write a release. `flags` are the fields of `Settings`.
+def release(
+    model: AnyPath,
+    out: AnyPath = "release",
+    *,
+    data: AnyPath | None = None,
+    calibration: AnyPath | None = None,
+    no_labels: bool = False,
+    labels_by_position: bool = False,
+    targets: Sequence[str] = (),
+    model_options: ModelOptions | None = None,
+    resize: str | None = None,
+    precision: str = "auto",
+    packaging: Packaging = Packaging(),
+    limits: Limits = Limits(),
+    baseline: AnyPath | None = None,
+    devices: Sequence[str] = (),
+    access: Access = Access(),
+    csv: AnyPath | None = None,
+    no_cache: bool = False,
+    keep_intermediates: AnyPath | None = None,
+) -> Release:
+    """Build, gate and write a release. Each keyword is the flag of the same name.
 
     Bad input raises `InputError`. A failed gate does not raise: see `Release.manifest.verdict`.
     """
-    settings = Settings(**flags)
     check_destination(out)
-    settings.check_csv(model, out)
-    refuse_unchecked(settings.limits.changed, settings.lacking)
-    _check_devices(settings)
-    cache, targets = Cache(not settings.no_cache), settings.chosen_targets
-    calibration, dataset, notes = inputs.read_both(settings)
-    source = read_source(model, settings, "release")
-    kind = source.manifest.model.kind
-    baseline = settings.baseline and baselines.open_baseline(settings.baseline, kind, targets)
-    with drafting(out, source.manifest) as draft:
-        stages.write_float(draft, source.graph)
-        plan = stages.plan_targets(draft, source.graph, targets, cache)
-        draft.record(evaluation=inputs.describe(dataset), notes=notes)
-        if (method := settings.resize_method) != "bilinear":
-            draft.note(f"Every target resizes camera frames by {method}, as they were gated.")
-        reference = subjects.float_subject(draft.folder)
-        model_record, threshold = draft.manifest.model, settings.limits.jaccard_threshold
-        evaluation = Evaluation(
-            dataset, model_record, settings.resize_method, reference, cache, threshold
-        )
-        quantizer = stages.Quantizer(draft, source.graph, calibration, cache)
-        # Two parts of one set are alike, though a clip's frames are far more like each other.
-        others = dataset if settings.calibration else None
-        with schedule.Build(draft, plan, quantizer, others, cache) as build:
-            scored = _gate(draft, build, source, evaluation, settings, cache)
-            draft.note(*build.warnings.result())
-        draft.record(targets=time_raised(draft, quantizer, build.variants(targets), cache))
-        if baseline:
-            scored += _compare(draft, baseline, evaluation, settings, cache)
-        draft.record(verdict=draft.manifest.verdict.requiring(_required(draft.manifest, settings)))
-        _write_reports(draft, _measure(draft, baseline or None, evaluation.dataset, settings))
-        if settings.csv:
-            write_frame_table(Path(settings.csv), scored)
+    inputs.check_extra_file(csv, out, (model, data, calibration))
+    refuse_unchecked(limits.changed, lacks(labels=not no_labels, baseline=baseline, device=devices))
+    targets, aids = chosen_targets(targets), inputs.build_aids(no_cache, keep_intermediates, out)
+    check_devices([get_device(name, access) for name in devices], targets)
+    earlier = _open_baseline(baseline, targets) if baseline else None
+    calibrating, gating = inputs.part_frames(inputs.read_data(data, no_labels), calibration)
+    imported, manifest = inputs.read_model(model, model_options, "release", resize)
+    if earlier and (kind := earlier.manifest.model.kind) != manifest.model.kind:
+        raise InputError(f"--baseline returns {kind} and this model {manifest.model.kind}.")
+    wanted, store = build.wanted_variants(imported.graph, packaging, targets), Cache(not no_cache)
+
+    with drafting(out, manifest) as draft:
+        draft.record(packaging=packaging, limits=limits, precision=precision)
+        draft.record(labels_by_position=labels_by_position, evaluation=inputs.describe(gating))
+        draft.record(requested=_requested(wanted))
+        draft.note(*gating.notes, *calibrating.notes)
+        if manifest.resize != "bilinear":
+            draft.note(f"Every target resizes camera frames by {resize}, as they were gated.")
+        build.write_float(draft, imported.graph, targets)
+        quantizer = build.record_calibration(draft, imported.graph, calibrating, store)
+        reference = models.onnx_model(draft.folder)
+        evaluation = Evaluation(gating, draft.manifest, reference, store, limits.jaccard_threshold)
+        # Frames that were split from one set are alike, so only separate sets are compared.
+        others = gating if calibration else None
+        with build.building(draft, wanted, quantizer, others, aids) as finished:
+            diagnosis = cache(partial(diagnose, imported, evaluation, labels_by_position))
+            scored = _measure_on_host(draft, finished, evaluation, diagnosis)
+        time_against_float(draft, quantizer)
+        if earlier:
+            scored += _compare(draft, earlier, evaluation)
+        results = _measure_on_devices(draft.seal(), earlier, evaluation, devices, access)
+        draft.record(verdict=judge_release(draft.manifest, results))
+        _write_reports(draft, judged(results, draft.manifest, earlier))
+        if csv:
+            write_frame_table(Path(csv), scored)
         return draft.publish()
 
 
-def release_sample(out: Path | str = "release", **flags: Any) -> Release:
-    """`release`, on the embedded model and its generated frames."""
+def release_sample(out: AnyPath = "release", **flags: Any) -> Release:
+    """`release` with these keywords, on the embedded model and its generated frames."""
     check_destination(out)
     with tempfile.TemporaryDirectory(prefix="ldrdeploy-") as scratch:
         folder, key = Path(scratch, "sample"), ("sample", file_record(SAMPLE_MODEL))
@@ -97,117 +116,112 @@ def release_sample(out: Path | str = "release", **flags: Any) -> Release:
         return release(folder / "model.onnx", out, **flags)
 
 
-def _check_devices(settings: Settings) -> None:
-    for name in settings.devices:
-        device = get_device(name, settings.access)
-        device.check()
-        if not set(device.targets) & set(settings.chosen_targets):
-            raise InputError(
-                f"{name} runs only {' and '.join(device.targets)}; add it as --target."
-            )
+def _open_baseline(path: AnyPath, targets: list[str]) -> Release:
+    baseline = Release.open_baseline(path)
+    if not models.artifacts(baseline, baseline.manifest.targets.keys() & targets):
+        raise InputError(f"--baseline {path} has none of the targets {', '.join(targets)}.")
+    return baseline
 
 
-def _gate(
+def _requested(wanted: build.Wanted) -> tuple[Subject, ...]:
+    """Every entry point of every variant, and the INT8 ONNX file."""
+    subjects = (
+        Subject(target, variant, entry)
+        for target, variants in wanted.items()
+        for entry in get_target(target).DESCRIPTION.entries
+        for variant in variants
+    )
+    return *subjects, ONNX_INT8
+
+
+def _measure_on_host(
     draft: Draft,
-    build: schedule.Build,
-    source: Source,
+    finished: Iterable[str],
     evaluation: Evaluation,
-    settings: Settings,
-    cache: Cache,
+    diagnosis: Callable[[], Diagnosis],
 ) -> list[Scored]:
-    """Frames kept in memory score each artifact as it is built. Others are decoded once, last."""
-    packaging, found, verdicts = draft.manifest.packaging, {}, {}
-    judge = lru_cache(partial(judge_float, source.imported, evaluation, settings, cache))
-    if evaluation.kept and (early := judge().verdict).status == Status.FAIL:
-        progress.say(f"This release will fail. {early.problems[0].message}", "red")
-    for name, variants in build.as_finished():
-        own = found[name] = subjects.saved_subjects(draft.folder, packaging, name, variants)
-        if evaluation.kept:
-            evaluation.run(own)
-        if name in TARGET_NAMES:
-            folder = draft.folder / name
-            inspect = partial(find_faults, folder, packaging)
-            faults = cache.value(("inspect", own[0].identity), list[str], inspect)
-            arm = check_arm(folder, packaging, own[0], evaluation, cache)
-            verdicts[name] = gate_contents(name, faults) + arm
+    """Score, inspect and emulate each folder of the draft as it is finished.
+
+    Frames that are too many to keep in memory are decoded only once, after the last folder.
+    """
+    manifest, reference = draft.manifest, evaluation.reference
+    if evaluation.in_memory:
+        early = judge_float(evaluation.accuracy([reference])[0], diagnosis(), manifest.limits)
+        if early.status == Status.FAIL:
+            progress.say(f"This release will fail. {early.problems[0].message}", "red")
+    found: dict[Subject, models.Model] = {}
+    faults, emulations = {}, {}
+    for name in finished:
+        if name == ONNX_INT8.target:
+            own = [models.onnx_model(draft.folder, ONNX_INT8)]
+        else:
+            variants = (s for s in manifest.requested if (s.target, s.entry) == (name, "model"))
+            artifacts = [models.artifact(draft.folder, manifest, one) for one in variants]
+            own = models.on_host(artifacts)
+            inspect = partial(get_target(name).inspect, draft.folder / name, manifest.packaging)
+            faults[name] = evaluation.cache.value(("inspect", own[0].identity), list[str], inspect)
+            emulations[name] = [one for each in artifacts for one in emulate(each, evaluation)]
             progress.say(f"Built {name}.")
-    names = [*settings.chosen_targets, subjects.ONNX]
-    artifacts = [subject for name in names for subject in found[name]]
-    records = evaluation.accuracy(artifacts)
-    reference, verdict, advice = judge()
-    draft.note(*advice)
-    draft.record(accuracy=(reference, *records))
-    draft.add(verdict, *(gate_artifact(record, settings.limits) for record in records))
-    draft.add(*(verdicts[name] for name in settings.chosen_targets), undetectable_losses(records))
-    return evaluation.scored([evaluation.reference, *artifacts])
+        found |= {model.subject: model for model in own}
+        if evaluation.in_memory:
+            evaluation.run(own)
+    everything = [reference, *(found[subject] for subject in manifest.requested)]
+    accuracy, targets = evaluation.accuracy(everything), chosen_targets(faults)
+    draft.record(accuracy=tuple(accuracy), diagnosis=diagnosis())
+    draft.record(faults={name: faults[name] for name in targets})
+    draft.record(emulations=tuple(one for name in targets for one in emulations[name]))
+    if accuracy[0].jaccard.at_least(manifest.limits.min_jaccard) == Status.PASS:
+        draft.note(*filter(None, [advice_for(diagnosis())]))  # Otherwise it is a check's message.
+    return evaluation.scored(everything)
 
 
-def _compare(
-    draft: Draft, baseline: Release, evaluation: Evaluation, settings: Settings, cache: Cache
-) -> list[Scored]:
-    """Hold the release to `baseline`, and return what that one said of each frame."""
-    candidate, limits, record = draft.seal(), settings.limits, describe(baseline)
-    draft.record(baseline=record.name)
-    draft.add(judge_baseline(record.name, record.status))
-    if not settings.devices:  # Each device may have a limit of its own on size.
-        draft.add(baselines.compare_sizes(candidate, baseline, limits))
+def _compare(draft: Draft, baseline: Release, evaluation: Evaluation) -> list[Scored]:
+    """Record what each artifact loses against `baseline`, and return the baseline's answers.
+
+    An artifact that the baseline lacks is compared with the baseline's float model.
+    """
+    draft.record(baseline=with_standing(baseline.record, baseline.manifest))
     if not evaluation.dataset.labelled:
-        draft.add(Verdict(caveats=("Without labels, accuracy was not held to the baseline's.",)))
         return []
-    regressions, scored, notes = baselines.compare_accuracy(candidate, baseline, evaluation, cache)
+    ours, theirs = evaluation.beside(baseline)
+    draft.note(*ours.dataset.notes)
+    targets = draft.manifest.targets.keys()
+    saved = models.on_host(models.artifacts(baseline, targets & baseline.manifest.targets.keys()))
+    counterparts = {model.subject: model for model in saved}
+    candidates = models.on_host(models.artifacts(draft.seal(), targets))
+    ours.run(candidates)  # All of them share one pass over the frames, as do the baseline's.
+    theirs.run(saved)
+    regressions, scored = {}, []
+    for model in candidates:
+        if not (other := counterparts.get(model.subject)):
+            draft.note(f"The baseline has no {model.subject}, so its float model stood in.")
+            other = theirs.reference
+        regressions[model.subject] = ours.regression(model, theirs, other)
+        (answers,) = theirs.run([other])
+        scored.append(Scored(f"baseline of {model.subject}", ours.scorer, answers.predictions))
     draft.record(regressions=regressions)
-    draft.note(*notes)
-    draft.add(*(gate_regression(name, found, limits) for name, found in regressions.items()))
     return scored
 
 
-def _required(manifest: Manifest, settings: Settings) -> list[Requirement]:
-    """The checks that the request calls for on this host. Those on devices have their own list."""
-    limits, labelled, reference = settings.limits, not settings.no_labels, manifest.accuracy[0]
-    required = required_of_float(limits, labelled)
-    if labelled and manifest.model.kind == "corners" and manifest.verdict.status != Status.FAIL:
-        required.append(Requirement("corner-order", FLOAT))
-    required += required_of_artifact(f"{subjects.ONNX}/int8", reference, limits)
-    for target in settings.chosen_targets:
-        required += [Requirement("contents", target)]
-        for name in subjects.subject_names(target, get_target(target).variants(manifest.packaging)):
-            required += required_of_artifact(name, reference, limits)
-            if settings.baseline and labelled:
-                required.append(Requirement("max-regression", name))
-    return required
-
-
-def _measure(
-    draft: Draft, baseline: Release | None, dataset: Dataset, settings: Settings
+def _measure_on_devices(
+    candidate: Release,
+    baseline: Release | None,
+    evaluation: Evaluation,
+    devices: Sequence[str],
+    access: Access,
 ) -> Results:
-    """Run the devices, or time this host for information, once nothing else runs."""
-    candidate = draft.seal()
-    if not settings.devices:
-        results = time_locally(candidate)
-        draft.add(_ungated(results))
-        return results
-    names, limits = list(settings.devices), settings.limits
-    results = gate_on_devices(candidate, baseline, names, dataset, limits, settings.access)
-    checks = tuple(check for check in results.verdict.checks if check.gate != RELEASE_GATE)
-    draft.add(results.verdict.model_copy(update={"checks": checks}))
-    return results
+    """Gate on `devices`. Without any, time whatever this host runs, for information only."""
+    if devices:
+        dataset, limits = replace(evaluation.dataset, notes=()), candidate.manifest.limits
+        return run_on_devices(
+            Request("gate", candidate, baseline, dataset, limits), devices, access
+        )
+    runs_here = candidate.manifest.targets.keys() & get_device("local").targets
+    request = Request("bench", candidate, quick=True)
+    return run_on_devices(request, ["local"] if runs_here else [], Access(wait=30))
 
 
 def _write_reports(draft: Draft, results: Results) -> None:
-    results.release = with_standing(results.release, draft.manifest)
-    results.verdict = judge_run(results)
     (draft.folder / RESULTS).write_text(encodable(results).model_dump_json(), encoding="utf-8")
     for name, text in release_reports(draft.seal(), results).items():
         (draft.folder / name).write_text(encodable(text), encoding="utf-8")
-
-
-def _ungated(results: Results) -> Verdict:
-    """Of a timing that nobody asked to gate, only the caveats, and outputs that were unsound."""
-    found = [check for check in results.verdict.problems if check.gate != RELEASE_GATE]
-    return failures_of(Verdict(checks=tuple(found))) + Verdict(
-        caveats=(
-            *untimed([results]),
-            *(check.message for check in found if check.status != Status.FAIL),
-            "Latency was not gated, which takes a --device.",
-        )
-    )

@@ -22,7 +22,7 @@ from ldrdeploy.core.tasks import checkpoint
 from ldrdeploy.graph import Graph
 from ldrdeploy.quantize.analysis.int8_parts import int8_parts, parts_for_layers
 from ldrdeploy.quantize.passes import Calibration
-from ldrdeploy.quantize.scoring import Loss, Scorer, Standing, Truth
+from ldrdeploy.quantize.scoring import FrameLabel, Loss, LossMeter, Standing
 
 _log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def fit_budget(
     calibration: Calibration,
     constraints: Constraints,
     max_drop: float,
-    truths: Sequence[Truth] | None = None,
+    truths: Sequence[FrameLabel] | None = None,
     precision: str = "auto",
 ) -> Fit:
     """Quantize, and with `precision` "auto" search for the layers to keep in float.
@@ -75,7 +75,7 @@ def fit_budget(
     forced = tuple(forced_float_layers(calibration.source, precision))
     if constraints.weights == "float":
         return Fit(calibration.source, (), 0.0, True)
-    graph, scorer = calibration.graph, Scorer(calibration.float_answers, truths, max_drop)
+    graph, scorer = calibration.graph, LossMeter(calibration.float_answers, truths, max_drop)
     work = _work_shares(graph)
 
     @lru_cache(maxsize=1)

@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from scipy.special import gammaincinv
 
 from ldrdeploy import geometry
-from ldrdeploy.core.document import Document
-from ldrdeploy.data.masks import fit_mask, mask_iou, resize_mask
-from ldrdeploy.geometry import nearest_orders
+from ldrdeploy.core.outputs import Outputs
 from ldrdeploy.graph import Graph, reference
 from ldrdeploy.quantize.analysis.probe import FrameStore, Probe
+from ldrdeploy.records.limits import MAX_EXCESS
+from ldrdeploy.scoring.predictions import Predictions, Truth, predict
 
-Truth = NDArray[Any] | None
+FrameLabel = NDArray[Any] | None
 """A frame's label: its corners as fractions, or its mask, or None for "no document"."""
 
 _FIRST_LOOK, _USUAL_FRAMES, _MOST_FRAMES = 64, 256, 1024
@@ -32,8 +32,6 @@ _TAIL = 0.025
 """The chance that the true drop is below the lower confidence bound."""
 _USABLE_BUDGET = 0.8
 """For the same reason, a drop that is proven to exceed this share of the budget is too large."""
-_MOST_MISTAKES = 0.01
-"""The gate passes no model that is wrong on this much more of the frames than the float model."""
 
 
 class Standing(IntEnum):
@@ -66,7 +64,7 @@ class Loss:
         error = float(np.std(self.drops) / np.sqrt(len(self.drops))) if self.drops else 0.0
         bounded = self.drop + _STANDARD_ERRORS * error <= max_drop
         # How many mistakes there are beyond those allowed, of the worst kind.
-        surplus = max((sum(kind) - _MOST_MISTAKES * len(kind) for kind in self.mistakes), default=0)
+        surplus = max((sum(kind) - MAX_EXCESS * len(kind) for kind in self.mistakes), default=0)
         # One frame on which the float model all but ties can fall either way under any rounding.
         if surplus > 1:
             return Standing.PROVEN_OVER
@@ -90,42 +88,28 @@ def _lower_bound(mean: float, error: float) -> float:
     return float(mean * gammaincinv(shape, _TAIL) / shape)
 
 
-@dataclass(frozen=True, eq=False)
-class Answer:
-    """What a model says of one frame."""
-
-    present: bool
-    outline: NDArray[Any]
-    """Its corners as fractions, or its mask."""
-    classes: Sequence[int] = ()
-
-
 class Answers:
-    """One model's answer for each calibration frame, computed when it is first asked for."""
+    """One model's outputs for each calibration frame, computed when they are first asked for."""
 
     def __init__(self, graph: Graph, frames: FrameStore) -> None:
         self.graph, self.frames = graph, frames
         self._probe = Probe(graph, graph.outputs.values())
-        self._known: dict[int, Answer] = {}
+        self._known: dict[int, Outputs] = {}
 
-    def __getitem__(self, index: int) -> Answer:
+    def __getitem__(self, index: int) -> Outputs:
         if index not in self._known:
-            outputs = reference.public_outputs(self.graph, self._probe(self.frames[index]))
-            finite = all(np.isfinite(tensor).all() for tensor in outputs.values())
-            if "mask" in outputs:
-                present = finite and fit_mask(outputs["mask"]) is not None
-                self._known[index] = Answer(present, outputs["mask"] > 0.5)
-            else:
-                found = Document.of(outputs, self.graph.class_heads)
-                self._known[index] = Answer(finite and found.present, found.corners, found.classes)
+            tensors = self._probe(self.frames[index])
+            self._known[index] = reference.public_outputs(self.graph, tensors)
         return self._known[index]
 
 
-class Scorer:
-    """Compares quantized graphs with the float model. Without `truths`, its answers are true."""
+class LossMeter:
+    """Compares quantized graphs with the float model. Without `labels`, its answers are true."""
 
-    def __init__(self, exact: Answers, truths: Sequence[Truth] | None, max_drop: float) -> None:
-        self._exact, self._truths, self._max_drop = exact, truths, max_drop
+    def __init__(
+        self, exact: Answers, labels: Sequence[FrameLabel] | None, max_drop: float
+    ) -> None:
+        self._exact, self._labels, self._max_drop = exact, labels, max_drop
         self._masks = "mask" in exact.graph.outputs
 
     def loss(self, graph: Graph) -> Loss:
@@ -141,37 +125,32 @@ class Scorer:
         return self._loss(answers, frames.spread(_MOST_FRAMES))
 
     def _loss(self, answers: Answers, indices: Sequence[int]) -> Loss:
-        drops, missed, false_finds, wrong_class, wrong_order = [], [], [], [], []
-        for index in indices:
-            exact, answer = self._exact[index], answers[index]
-            if (truth := self._truth(index)) is None:
-                false_finds.append(answer.present - exact.present)
-                continue
-            drops.append(self._score(truth, exact) - self._score(truth, answer))
-            missed.append(exact.present - answer.present)
-            wrong_class.append(exact.present and answer.classes != exact.classes)
-            both = exact.present and answer.present
-            wrong_order.append(both and not self._masks and _reordered(exact, answer))
-        return Loss(drops, (missed, false_finds, wrong_class, wrong_order))
+        exact, ours = (self._predictions(one, indices) for one in (self._exact, answers))
+        truth = Truth(exact, self._corners(indices))
+        drops = (truth.scores(exact) - truth.scores(ours))[truth.present]
+        mistakes = [
+            (kind.wrong.astype(int) - kind.float_wrong)[kind.possible].tolist()
+            for kind in truth.errors(ours).values()
+        ]
+        return Loss(drops.tolist(), mistakes)
 
-    def _truth(self, index: int) -> Truth:
-        if self._truths is None:
-            exact = self._exact[index]
-            return exact.outline if exact.present else None
-        truth = self._truths[index]
-        return None if self._masks and not np.any(truth) else truth
+    def _predictions(self, answers: Answers, indices: Sequence[int]) -> Predictions:
+        def true_mask(index: int) -> Outputs:
+            if self._labels is None:
+                return self._exact[index]
+            label = self._labels[index]
+            return {"mask": np.zeros((1, 1), np.float32) if label is None else label}
 
-    def _score(self, truth: NDArray[Any], answer: Answer) -> float:
+        heads = answers.graph.class_heads
+        return Predictions.of(predict(None, answers[i], heads, true_mask(i)) for i in indices)
+
+    def _corners(self, indices: Sequence[int]) -> geometry.Points | None:
+        """The labelled corners. A mask is scored by its pixels, so any corners stand for one."""
+        if self._labels is None:
+            return None
+        labels = [self._labels[index] for index in indices]
         if self._masks:
-            height, width = answer.outline.shape
-            return mask_iou(resize_mask(truth, (width, height)), answer.outline)
-        if self._truths is None and not geometry.is_convex(truth):
-            # Where the float model's outline folds over, it is no truth to score against.
-            return float(answer.present)
-        return float(geometry.jaccard(truth, answer.outline)) if answer.present else 0.0
-
-
-def _reordered(exact: Answer, answer: Answer) -> bool:
-    """Whether the corners come in another order than the float model's. Jaccard cannot see that."""
-    order = nearest_orders(exact.outline[None], answer.outline[None])[0]
-    return bool(order != 0 and geometry.is_convex(exact.outline))
+            labels = [
+                geometry.UNIT_SQUARE if one is not None and one.any() else None for one in labels
+            ]
+        return geometry.stack(labels)

@@ -8,10 +8,9 @@ from typing import Literal
 from pydantic import BaseModel
 
 from ldrdeploy.core.outputs import Provenance
+from ldrdeploy.core.subject import Subject
 from ldrdeploy.records.verdict import FrameScore, Interval
 
-FLOAT = "float"
-"""The subject that every artifact is compared with."""
 NO_DOCUMENT = "no document"
 """The name of the row of `Accuracy.classes` that holds the empty frames."""
 
@@ -69,8 +68,7 @@ class Figure(BaseModel, frozen=True):
 class Accuracy(BaseModel, frozen=True):
     """One subject on one set of frames. The float model's has no drop and no drift."""
 
-    subject: str
-    """Such as "float", "android/int8" or "android/int8 on adb:SERIAL"."""
+    subject: Subject
     provenance: Provenance
     engine: str
     metric: Literal["Jaccard", "mask IoU"]
@@ -130,3 +128,49 @@ class Regression(Interval, frozen=True):
     @property
     def loss(self) -> Interval:
         return Interval(value=self.value, low=self.low, high=self.high)
+
+
+LabelStart = Literal["own", "position", "anywhere", "ignored"]
+"""Where labels start: at the document's own top left, at the image's top left (as those of upright
+documents do too), wherever the annotator began, or wherever they like because the user said so."""
+
+
+class Orientation(BaseModel, frozen=True):
+    """How the float model's corner order compares with the labels', which Jaccard cannot see."""
+
+    start: LabelStart
+    share: Interval
+    """The share of the found documents that agree on the commonest other order."""
+    mirrored: bool
+    """Whether that order runs round the document the other way. Otherwise it is turned."""
+    corner_order: tuple[str, ...]
+    """The value of --corner-order that would mend it."""
+    elsewhere: float
+    """The share of the found documents whose order is any but the labels'."""
+
+
+class Diagnosis(BaseModel, frozen=True):
+    """What the labels say about the model flags."""
+
+    orientation: Orientation | None = None
+    """None for a mask, which has no corner order, and where no document was found."""
+    advice: str = ""
+    """A sentence that names other flags, if any score clearly better."""
+    advised_orientation: Orientation | None = None
+    """The orientation under those other flags."""
+
+
+class Emulation(BaseModel, frozen=True):
+    """One library under QEMU, compared with the library that was scored on the host."""
+
+    subject: Subject
+    """Its `device` is the name of the library's folder, such as "arm64-v8a"."""
+    cpu: str
+    expected: str
+    """The instruction set that this CPU should choose."""
+    ran: str = ""
+    """The instruction set that did run; empty if none did."""
+    frames: int = 0
+    equal: bool = False
+    fault: str = ""
+    """Why none ran. Where that is empty too, QEMU is not installed."""

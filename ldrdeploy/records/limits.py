@@ -8,6 +8,9 @@ from ldrdeploy.core.errors import InputError
 
 Need = Literal["data", "labels", "baseline", "device"]
 
+MAX_EXCESS = 0.01
+"""An artifact that errs on this much more of the frames than the float model never passes."""
+
 DEVICE_LIMITS = ("max_drop", "max_regression", "max_slowdown", "max_latency_ms", "max_size_growth")
 FIGURE_LIMITS = (
     *("min_success_rate", "max_corner_error", "max_corner_error_p90"),

@@ -6,8 +6,10 @@ from pydantic import BaseModel
 
 from ldrdeploy.core.constraints import Constraints
 from ldrdeploy.core.packaging import Packaging
-from ldrdeploy.records.accuracy import Accuracy, Regression
+from ldrdeploy.core.subject import Subject
+from ldrdeploy.records.accuracy import Accuracy, Diagnosis, Emulation, Regression
 from ldrdeploy.records.limits import Limits
+from ldrdeploy.records.results import ReleaseRecord
 from ldrdeploy.records.verdict import Status, Verdict
 
 FORMAT = 2
@@ -83,10 +85,14 @@ class Manifest(BaseModel, frozen=True):
     notes: tuple[str, ...] = ()
     """What was resolved or noticed in the data and the model's flags."""
     accuracy: tuple[Accuracy, ...] = ()
-    baseline: str = ""
-    """The name of the release that this one was compared with."""
-    regressions: dict[str, Regression] = {}
-    """By subject."""
+    requested: tuple[Subject, ...] = ()
+    """The subjects whose accuracy the request calls for."""
+    diagnosis: Diagnosis = Diagnosis()
+    faults: dict[str, list[str]] = {}
+    """What inspecting each target's files found."""
+    emulations: tuple[Emulation, ...] = ()
+    baseline: ReleaseRecord | None = None
+    regressions: dict[Subject, Regression] = {}
     versions: dict[str, str] = {}
     files: dict[str, FileRecord] = {}
     """Every file but the manifest, by its path in the release."""

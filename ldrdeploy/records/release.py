@@ -4,25 +4,18 @@ import hashlib
 from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic_core import to_jsonable_python
 
 from ldrdeploy.core.errors import InputError
 from ldrdeploy.core.files import MANIFEST, is_litter
+from ldrdeploy.core.subject import Subject
 from ldrdeploy.records.manifest import FileRecord, Manifest
+from ldrdeploy.records.results import ArtifactRecord, ReleaseRecord
 from ldrdeploy.records.stored import read_record
 from ldrdeploy.records.verdict import Status
-from ldrdeploy.targets import get_target
-
-if TYPE_CHECKING:
-    from ldrdeploy.core.outputs import Runner
-    from ldrdeploy.data import Dataset
-    from ldrdeploy.graph import Graph
-    from ldrdeploy.importer import ModelOptions
 
 REPORT = "report.html"
-RESULTS = "results.json"
 CALIBRATION_TRACES = "calibration.npz"
 FLOAT_GRAPH = "graphs/float.npz"
 FLOAT_ONNX = "onnx/model.fp32.onnx"
@@ -73,9 +66,10 @@ class Release:
         return hashlib.sha256(text).hexdigest() == stated
 
     @property
-    def subjects(self) -> list[tuple[str, str]]:
-        """Every (target, variant)."""
-        return [(name, one) for name, variants in self.manifest.targets.items() for one in variants]
+    def subjects(self) -> list[Subject]:
+        """Every variant of every target."""
+        targets = self.manifest.targets
+        return [Subject(target, variant) for target in targets for variant in targets[target]]
 
     def files(self, target: str) -> dict[str, FileRecord]:
         """What the manifest says of a target's files."""
@@ -99,23 +93,16 @@ class Release:
             self.checked(name)
         return self.folder / target
 
-    def runner(self, target: str, variant: str) -> "Runner":
-        return get_target(target).load(self.artifact(target), self.manifest.packaging, variant)
-
-    def graph(self, name: str = FLOAT_GRAPH) -> "Graph":
-        """The float model, or the one that a `Variant` names."""
-        from ldrdeploy.graph.storage import load_graph
-
-        return load_graph(self.checked(name))
-
-    def held_out(self, dataset: "Dataset", what: str = "the release's calibration") -> "Dataset":
-        """`dataset` less every clip that has a frame which calibrated this release."""
-        from ldrdeploy.data import Traces, held_out
-
-        traces = Traces(self.manifest.calibration_keys)
-        if CALIBRATION_TRACES in self.manifest.files:  # Format 1 stored only the keys.
-            traces = Traces.load(traces.keys, self.checked(CALIBRATION_TRACES))
-        return held_out(dataset, traces, what)
+    @property
+    def record(self) -> ReleaseRecord:
+        """What results say of the release that they measured, but for its verdict."""
+        artifacts = {
+            target: ArtifactRecord(fingerprint=self.fingerprint(target), bytes=self.size(target))
+            for target in self.manifest.targets
+        }
+        packaging, fingerprint = self.manifest.packaging, self.fingerprint()
+        name = f"{packaging.name} {packaging.version} ({fingerprint[:7]})"
+        return ReleaseRecord(name=name, fingerprint=fingerprint, artifacts=artifacts)
 
     def checked(self, name: str) -> Path:
         """One of the release's files, if it is still the one that was written."""
@@ -124,12 +111,26 @@ class Release:
             raise InputError(f"{path} is missing, or has changed since it was written.")
         return path
 
+    def changes(self) -> list[str]:
+        """A sentence for each way in which the folder differs from what was written."""
+        written, found = self.manifest.files, list_files(self.folder)
+        return [
+            *([] if self.sealed else [f"{MANIFEST} has changed."]),
+            *(f"{name} is missing." for name in written if name not in found),
+            *(f"{name} is not part of the release." for name in found if name not in written),
+            *(
+                f"{name} has changed."
+                for name, path in found.items()
+                if name in written and not (path.is_file() and file_record(path) == written[name])
+            ),
+        ]
+
     def require_options(
-        self, options: "ModelOptions", resize: str | None = None, stated: Container[str] = ()
+        self, options: object, resize: str | None = None, stated: Container[str] = ()
     ) -> None:
         """Refuse model flags, or a resize, that differ from those which this release was made with.
 
-        An option at its default counts as given only if `stated` has its name.
+        `options` are `ModelOptions`. One at its default counts only if `stated` has its name.
         """
         defaults = to_jsonable_python(type(options)())
         # Format 1 has no corner units, and took every model's corners for fractions.

@@ -2,17 +2,22 @@
 
 from datetime import datetime
 from itertools import chain
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, Field, PositiveInt, computed_field, model_validator
 
+from ldrdeploy.core.errors import InputError
+from ldrdeploy.core.subject import Subject
 from ldrdeploy.records.accuracy import Accuracy, Regression
 from ldrdeploy.records.devices import Condition, DeviceInfo, Placement
 from ldrdeploy.records.limits import Limits
+from ldrdeploy.records.stored import read_record
 from ldrdeploy.records.verdict import Status, Verdict
 
 FORMAT = 2
+RESULTS, JUNIT, SUMMARY, PAGE = "results.json", "junit.xml", "summary.md", "results.html"
 Mode = Literal["burst", "paced", "sustained"]
 
 
@@ -87,8 +92,9 @@ class Run(BaseModel):
     """Interleaved with `timings[0]`, process by process and burst by burst."""
     baseline_precision: str = ""
     layers: list[tuple[str, float]] = []
-    """Median nanoseconds; instructions, on QEMU."""
+    """Each layer's median time, in nanoseconds."""
     instructions: int | None = None
+    layer_instructions: list[tuple[str, int]] = []
     untimed: str = ""
     """Why there are no timings, where that is no fault."""
     fault: str = ""
@@ -103,8 +109,8 @@ class Run(BaseModel):
         return self
 
     @property
-    def subject(self) -> str:
-        return f"{self.target}/{self.variant}"
+    def subject(self) -> Subject:
+        return Subject(self.target, self.variant)
 
     @property
     def title(self) -> str:
@@ -117,6 +123,8 @@ class Run(BaseModel):
 
 class DeviceResults(BaseModel):
     name: str
+    accuracy_only: bool = False
+    """Whether the device exists to check outputs, as QEMU does, and is not expected to be timed."""
     info: DeviceInfo | None = None
     condition: Condition = Condition()
     """At the start."""
@@ -161,6 +169,24 @@ class Results(BaseModel):
     devices: list[DeviceResults] = []
     verdict: Verdict = Verdict()
 
+    @model_validator(mode="after")
+    def _migrate(self) -> Self:
+        """Format 1 told QEMU by its name, and kept its instruction counts in `layers`."""
+        for device in self.devices if self.results_format == 1 else ():
+            device.accuracy_only = device.name.startswith("qemu:")
+            for run in device.runs if device.accuracy_only else ():
+                run.layer_instructions += [(name, int(count)) for name, count in run.layers]
+                run.layers = []
+        return self
+
     @property
     def runs(self) -> list[Run]:
         return [run for device in self.devices for run in device.runs]
+
+
+def read_results(path: Path) -> Results:
+    """From a results file, or from the folder or release that holds one."""
+    path = path / RESULTS if path.is_dir() else path
+    if not path.is_file():
+        raise InputError(f"{path} is missing; `ldrdeploy bench` and `gate` write one.")
+    return read_record(path, Results, "results_format", "results that `bench` or `gate` wrote")

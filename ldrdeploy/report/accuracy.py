@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from itertools import compress
 
-from ldrdeploy.records.accuracy import FLOAT, Accuracy, ClassScore, Regression
+from ldrdeploy.core.subject import FLOAT, Subject
+from ldrdeploy.records.accuracy import Accuracy, ClassScore, Regression
 from ldrdeploy.records.results import Results
 from ldrdeploy.report.terminal import print_line, print_table
 
@@ -22,7 +23,8 @@ Table = tuple[Sequence[str], list[list[str]]]
 
 def overview(records: Sequence[Accuracy], brief: bool = False) -> Table:
     rows = [
-        [one.subject, one.provenance, _score(one), *_figures(one, one, brief)] for one in records
+        [str(one.subject), one.provenance, _score(one), *_figures(one, one, brief)]
+        for one in records
     ]
     return _table(("Model", "Scored", records[0].metric), rows, brief)
 
@@ -32,7 +34,7 @@ def classes(records: Sequence[Accuracy], brief: bool = False) -> Table:
     rows = [
         [
             f"{row.name} ({row.frames})",
-            one.subject,
+            str(one.subject),
             f"{row.jaccard:.4f}",
             *_figures(one, row, brief),
         ]
@@ -61,15 +63,15 @@ def outcomes(records: Sequence[Accuracy]) -> Table:
         figure = record.figures.get(key)
         return format(figure.measured.value, columns[key][1]) if figure else "-"
 
-    rows = [[record.subject, *(cell(record, key) for key in columns)] for record in measured]
+    rows = [[str(record.subject), *(cell(record, key) for key in columns)] for record in measured]
     return ["Model", *(heading for heading, _ in columns.values())], rows
 
 
-def regressions(by_subject: Mapping[str, Regression]) -> Table:
+def regressions(by_subject: Mapping[Subject, Regression]) -> Table:
     headings = ("Model", "Baseline", "This release", "Loss [95% interval]", "Missed, then/now")
     return headings, [
         [
-            subject,
+            str(subject),
             f"{found.baseline_jaccard:.4f}",
             f"{found.jaccard:.4f}",
             f"{found.loss:z.4f}",

@@ -24,7 +24,7 @@ def rows(*merged: Results) -> list[list[str]]:
     found = []
     for label, _, device in label_devices(merged):
         for run in device.runs:
-            start = [label, run.subject, runs_on(run)]
+            start = [label, str(run.subject), runs_on(run)]
             found += [[*start, timing.mode, *_figures(timing)] for timing in run.timings]
             if run.baseline:
                 found.append(
@@ -62,7 +62,7 @@ def accuracy_rows(*merged: Results) -> list[list[str]]:
         [
             *(
                 label,
-                run.subject,
+                str(run.subject),
                 runs_on(run),
                 f"{record.jaccard.value:.4f}",
                 f"{record.drop:z.4f}",
@@ -76,11 +76,12 @@ def accuracy_rows(*merged: Results) -> list[list[str]]:
     ]
 
 
-def layer_rows(run: Run, layers: Sequence[tuple[str, float]]) -> list[list[str]]:
-    total, unit = (
-        sum(cost for _, cost in run.layers),
-        "k instructions" if run.instructions else "\u00b5s",
-    )
+def layer_rows(run: Run, costliest: int | None = None) -> list[list[str]]:
+    """Every layer in the order in which they run, or only the `costliest` few."""
+    layers: Sequence[tuple[str, float]] = run.layers or run.layer_instructions
+    total, unit = sum(cost for _, cost in layers), "\u00b5s" if run.layers else "k instructions"
+    if costliest:
+        layers = sorted(layers, key=lambda layer: -layer[1])[:costliest]
     return [[name, f"{cost / 1e3:.1f} {unit}", f"{cost / total:.1%}"] for name, cost in layers]
 
 
@@ -92,7 +93,7 @@ def recommendations(*merged: Results) -> list[str]:
         timed = [
             (run, np.exp(log_percentiles(run.timings[0], 50)))
             for run in device.runs
-            if device.name.startswith("ios:") and run.timings
+            if device.info and device.info.os.startswith("iOS") and run.timings
             if run.gated or not run.accuracy or run.accuracy.drop.at_most(limit) == Status.PASS
         ]
         for shipped, slow in (one for one in timed if one[0].gated):

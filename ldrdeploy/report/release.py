@@ -5,11 +5,10 @@ from dataclasses import asdict
 
 from rich.filesize import decimal
 
-from ldrdeploy.measure.storage import JUNIT, SUMMARY, read_results
-from ldrdeploy.records.accuracy import FLOAT
+from ldrdeploy.core.subject import FLOAT
 from ldrdeploy.records.manifest import Manifest
 from ldrdeploy.records.release import REPORT, Release
-from ldrdeploy.records.results import Results
+from ldrdeploy.records.results import JUNIT, SUMMARY, Results, read_results
 from ldrdeploy.report import accuracy, latency
 from ldrdeploy.report.accuracy import Table
 from ldrdeploy.report.html import render
@@ -36,8 +35,8 @@ def print_summary(release: Release, where: str) -> None:
         print_line(f"\nWrote {where}, which has been through no gate.")
         return
     accuracy.print_accuracy(manifest.accuracy)
-    if manifest.regressions:
-        print_line(f"\nAgainst the baseline, {manifest.baseline}", "bold")
+    if manifest.baseline and manifest.regressions:
+        print_line(f"\nAgainst the baseline, {manifest.baseline.name}", "bold")
         print_table(*accuracy.regressions(manifest.regressions))
     print_line("\nLatency", "bold")
     headings, rows = _latency(release, read_results(release.folder))
@@ -120,9 +119,9 @@ def raised_layers(manifest: Manifest) -> Iterator[str]:
 def _latency(release: Release, results: Results) -> Table:
     """Every artifact has a row, also one that no device ran."""
     ran = {run.subject for device in results.devices for run in device.runs}
-    names = (f"{target}/{variant}" for target, variant in release.subjects)
+    names = (str(subject) for subject in release.subjects if subject not in ran)
     blanks = ["-"] * (len(latency.HEADINGS) - 4)
-    absent = [["-", name, "-", "not measured", *blanks] for name in names if name not in ran]
+    absent = [["-", name, "-", "not measured", *blanks] for name in names]
     return latency.HEADINGS, latency.rows(results) + absent
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from ldrdeploy.gates.results import label_devices
-from ldrdeploy.measure import storage
-from ldrdeploy.records.results import Results
+from ldrdeploy.records.results import JUNIT, PAGE, SUMMARY, Results
 from ldrdeploy.records.verdict import Status, Verdict
 from ldrdeploy.report import accuracy, latency, terminal
 from ldrdeploy.report.compare.page import page
@@ -17,9 +16,9 @@ _COSTLIEST_LAYERS = 5
 def reports(merged: Sequence[Results], verdict: Verdict) -> dict[str, str]:
     """By file name."""
     return {
-        storage.JUNIT: junit(verdict, merged[0].release.name),
-        storage.SUMMARY: results_summary(merged, verdict),
-        storage.PAGE: page(merged, verdict),
+        JUNIT: junit(verdict, merged[0].release.name),
+        SUMMARY: results_summary(merged, verdict),
+        PAGE: page(merged, verdict),
     }
 
 
@@ -31,12 +30,11 @@ def print_results(merged: Sequence[Results], verdict: Verdict, ending: str) -> N
         _print(*table)
     for label, _, device in label_devices(merged):
         for run in device.runs:
-            costliest = sorted(run.layers, key=lambda layer: -layer[1])[:_COSTLIEST_LAYERS]
             headings = (
                 f"Costliest layers of {run.subject} on {label}",
                 *latency.LAYER_HEADINGS[1:],
             )
-            _print(headings, latency.layer_rows(run, costliest) if run.gated else [])
+            _print(headings, latency.layer_rows(run, _COSTLIEST_LAYERS) if run.gated else [])
     for sentence in latency.recommendations(*merged):
         terminal.print_line(sentence)
     for check in verdict.checks:

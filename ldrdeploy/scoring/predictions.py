@@ -1,4 +1,4 @@
-"""What a model said of each frame, reduced to the few numbers that gates need."""
+"""What a model said of each frame, and how that compares with the truth, frame by frame."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from ldrdeploy.core.document import Document
 from ldrdeploy.core.outputs import Outputs
 from ldrdeploy.data import Frame, masks
 from ldrdeploy.geometry import Points
+
+Flags = NDArray[np.bool_]
 
 
 class Prediction(NamedTuple):
@@ -51,20 +53,88 @@ class Predictions:
         """The corners, all NaN where no document is seen."""
         return np.where(self.present[:, None, None], self.corners, np.nan)
 
-    def subset(self, indices: Sequence[int]) -> "Predictions":
-        return Predictions(**{name: array[list(indices)] for name, array in vars(self).items()})
+
+def read_document(outputs: Outputs, class_heads: Sequence[int]) -> Document:
+    """The document in one frame's outputs, with its corners in fractions of the frame."""
+    if "mask" not in outputs:
+        return Document.of(outputs, class_heads)
+    mask = outputs["mask"]
+    fitted = masks.fit_mask(mask) if np.isfinite(mask).all() else None
+    return Document(geometry.stack([fitted])[0], mask=mask)
 
 
 def predict(
-    frame: Frame, outputs: Outputs, class_heads: Sequence[int], stand_in: Outputs | None = None
+    frame: Frame | None,
+    outputs: Outputs,
+    class_heads: Sequence[int],
+    stand_in: Outputs | None = None,
 ) -> Prediction:
-    """Read one frame's outputs. For an unlabelled mask, `stand_in` has the float model's."""
+    """Read one frame's outputs. A mask is compared with `stand_in`'s, or else with the label."""
     finite = all(np.isfinite(tensor).all() for tensor in outputs.values())
-    if "mask" in outputs:
-        mask = outputs["mask"] > 0.5
-        truth = stand_in["mask"] > 0.5 if stand_in else frame.mask((mask.shape[1], mask.shape[0]))
-        fitted = masks.fit_mask(outputs["mask"]) if finite else None
-        quad = geometry.stack([fitted])[0]
-        return Prediction(quad, fitted is not None, [], finite, masks.mask_iou(truth, mask))
-    found = Document.of(outputs, class_heads)
-    return Prediction(found.corners, found.present, found.classes, finite, np.nan)
+    found, iou = read_document(outputs, class_heads), np.nan
+    if found.mask is not None:
+        size = found.mask.shape[1], found.mask.shape[0]
+        if stand_in:
+            iou = masks.mask_iou(masks.resize_mask(stand_in["mask"] > 0.5, size), found.mask > 0.5)
+        elif frame:
+            iou = masks.mask_iou(frame.mask(size), found.mask > 0.5)
+    return Prediction(found.corners, found.present, found.classes, finite, iou)
+
+
+class Errors(NamedTuple):
+    """One kind of mistake, with an entry for each frame."""
+
+    wrong: Flags
+    float_wrong: Flags
+    possible: Flags
+    """The frames on which this mistake can be made."""
+    labelled: bool
+    """Whether labels say what is right. Otherwise the float model does, and so never errs."""
+
+
+class Truth:
+    """What is right for each frame: the labels, or without any, the float model's predictions."""
+
+    def __init__(
+        self, reference: Predictions, labels: Points | None = None, classes: Sequence[int] = ()
+    ) -> None:
+        """`labels` are corners in fractions, all NaN for an empty frame. `classes` has the number
+        that each label gives as its class, or 0 where it gives none."""
+        self.reference, self.labelled = reference, labels is not None
+        self.masks = not np.isnan(reference.mask_iou).all()
+        self.corners = reference.documents if labels is None else labels
+        self.present = np.asarray(~np.isnan(self.corners).all((1, 2)))
+        self.stated_classes = np.where(self.present & self.labelled, classes or 0, 0)
+        self.classes = reference.classes.copy()
+        if self.classes.size:
+            known = self.stated_classes > 0
+            self.classes[known, 0] = self.stated_classes[known]
+
+    def scores(self, predictions: Predictions) -> NDArray[np.float64]:
+        """Each frame's Jaccard index, or its mask's IoU."""
+        scores = predictions.mask_iou
+        if not self.masks:
+            scores = geometry.jaccard(self.corners, predictions.documents)
+            # Where the float model's outline folds over, it is no truth to score against.
+            folded = self.present & ~geometry.is_convex(self.corners) & (not self.labelled)
+            scores[folded] = predictions.present[folded]
+        return np.where(predictions.finite, scores, 0)
+
+    def errors(self, ours: Predictions) -> dict[str, Errors]:
+        """The mistakes that a mean score can hide, by the name of their check."""
+        theirs, present, labelled = self.reference, self.present, self.labelled
+        found = {"presence": Errors(~ours.present, ~theirs.present, present, labelled)}
+        if not present.all():
+            found["false-finds"] = Errors(ours.present, theirs.present, ~present, labelled)
+        if self.classes.size:
+            wrong, float_wrong = ((one.classes != self.classes).any(1) for one in (ours, theirs))
+            known = self.stated_classes > 0
+            # Where no label gives the class, a document that the float model misses has none.
+            wrong &= known | theirs.present
+            all_known = labelled and bool(known[present].all()) and self.classes.shape[1] == 1
+            found["class"] = Errors(wrong, float_wrong, present, all_known)
+        if not self.masks:
+            reordered = geometry.nearest_orders(theirs.corners, ours.corners) != 0
+            reordered &= geometry.is_convex(theirs.documents)
+            found["corner-order"] = Errors(reordered, np.zeros_like(reordered), present, False)
+        return found

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from ldrdeploy import geometry
 from ldrdeploy.core.outputs import Provenance
+from ldrdeploy.core.subject import FLOAT, Subject
 from ldrdeploy.data import Dataset
-from ldrdeploy.geometry import Points, Size, nearest_orders, paired
+from ldrdeploy.geometry import Points, Size, paired
 from ldrdeploy.records.accuracy import (
-    FLOAT,
     NO_DOCUMENT,
     Accuracy,
     ClassScore,
@@ -23,10 +23,9 @@ from ldrdeploy.records.accuracy import (
 )
 from ldrdeploy.records.limits import Limits
 from ldrdeploy.records.verdict import FrameScore, Quad
-from ldrdeploy.scoring.predictions import Predictions
+from ldrdeploy.scoring.predictions import Errors, Flags, Predictions, Truth
 from ldrdeploy.scoring.statistics import CONFIDENCE, Selection
 
-Flags = NDArray[np.bool_]
 Numbers = NDArray[np.float64]
 
 _FALSE_ALARMS = 0.01
@@ -50,12 +49,11 @@ class Scorer:
     ) -> None:
         self.dataset, self.reference, self.size = dataset, reference, size
         self.threshold = threshold
-        self.masks = not np.isnan(reference.mask_iou).all()
         self.frame_sizes = np.array([sample.size for sample in dataset])[:, None]
-        self.truth = reference.documents
-        if dataset.labelled:
-            self.truth = geometry.stack([sample.corners for sample in dataset]) / self.frame_sizes
-        self.present = np.asarray(~np.isnan(self.truth).all((1, 2)))
+        labels = geometry.stack([sample.corners for sample in dataset]) / self.frame_sizes
+        classes = [sample.class_index or 0 for sample in dataset]
+        self.truth = Truth(reference, labels if dataset.labelled else None, classes)
+        self.present, self.scores = self.truth.present, self.truth.scores
         self.clips = np.unique([sample.clip for sample in dataset], return_inverse=True)[1]
         pictures = [sample.picture or sample.name for sample in dataset]
         self.documents = Selection.of(self.clips, pictures, self.present)
@@ -65,25 +63,11 @@ class Scorer:
             str(name): self.documents.where(names == name)
             for name in np.unique(names[self.present])
         }
-        stated = np.array([sample.class_index or 0 for sample in dataset])
-        self.stated_classes = np.where(self.present & dataset.labelled, stated, 0)
-        """The class that each frame's label gives as a number; 0 where it gives none."""
-
-    def scores(self, predictions: Predictions) -> Numbers:
-        """Each frame's Jaccard index, or its mask's IoU."""
-        if self.masks:
-            return np.where(predictions.finite, predictions.mask_iou, 0)
-        scores = geometry.jaccard(self.truth, predictions.documents)
-        if not self.dataset.labelled:
-            # Where the float model's outline folds over, it is no truth to score against.
-            folded = self.present & ~geometry.is_convex(self.truth)
-            scores[folded] = predictions.present[folded]
-        return np.where(predictions.finite, scores, 0)
 
     def drifts(self, predictions: Predictions) -> Numbers:
         """Each frame's drift; NaN where the float model sees no document."""
         corners, reference = predictions.corners, self.reference.documents
-        if self.masks:  # A mask has no first corner.
+        if self.truth.masks:  # A mask has no first corner.
             corners = paired(reference, corners)
         return np.linalg.norm((corners - reference) * self.size, axis=-1).mean(-1)
 
@@ -93,7 +77,10 @@ class Scorer:
         Each corner is paired with the nearest true one, since corner order has its own check. The
         result is NaN where there is no document, or none was found.
         """
-        truth, found = self.truth * self.frame_sizes, predictions.documents * self.frame_sizes
+        truth, found = (
+            self.truth.corners * self.frame_sizes,
+            predictions.documents * self.frame_sizes,
+        )
         distances = np.linalg.norm(paired(truth, found) - truth, axis=-1).mean(-1)
         diagonals = np.linalg.norm(truth[:, 2:] - truth[:, :2], axis=-1).mean(-1)
         return distances / np.maximum(diagonals, 1)
@@ -114,7 +101,7 @@ class Scorer:
         )
 
     def accuracy(
-        self, subject: str, predictions: Predictions, provenance: Provenance, engine: str
+        self, subject: Subject, predictions: Predictions, provenance: Provenance, engine: str
     ) -> Accuracy:
         pair, documents = _Comparison(self, predictions, self.reference), self.documents
         drifts, is_float = self.drifts(predictions), subject == FLOAT
@@ -141,7 +128,7 @@ class Scorer:
             subject=subject,
             provenance=provenance,
             engine=engine,
-            metric="mask IoU" if self.masks else "Jaccard",
+            metric="mask IoU" if self.truth.masks else "Jaccard",
             labelled=self.dataset.labelled,
             frames=len(self.dataset),
             clips=everything.clip_count,
@@ -150,9 +137,12 @@ class Scorer:
             empty=self.empty.count,
             jaccard=documents.mean(pair.scores).within(0, 1),
             false=false.sum(),
-            can_reject=self.masks or bool(predictions.classes.size),
+            can_reject=self.truth.masks or bool(predictions.classes.size),
             not_finite=(~predictions.finite).sum(),
-            mistakes=dict(self._mistakes(pair)),
+            mistakes={
+                gate: pair.mistakes(gate, one)
+                for gate, one in self.truth.errors(predictions).items()
+            },
             threshold=self.threshold,
             figures=dict(self._figures(pair)) if self.dataset.labelled else {},
             lost=documents.where(self.reference.present).rate(missed),
@@ -183,7 +173,7 @@ class Scorer:
             ("false_finds", predictions.present, self.empty, ()),
         ]
         if predictions.classes.size:
-            given, stated = predictions.classes[:, 0], self.stated_classes
+            given, stated = predictions.classes[:, 0], self.truth.stated_classes
             confusions = _class_remarks(given[:, None], stated[:, None])
             rates += [("wrong_classes", given != stated, found.where(stated > 0), confusions)]
         for name, wrong, chosen, remarks in rates:
@@ -191,30 +181,11 @@ class Scorer:
                 worst = pair.examples(wrong, chosen, remarks)
                 yield name, Figure(measured=measured, frames=chosen.count, worst=worst)
 
-    def _mistakes(self, pair: "_Comparison") -> Iterator[tuple[str, Mistakes]]:
-        ours, theirs, labelled = pair.predictions, self.reference, self.dataset.labelled
-        yield "presence", pair.mistakes(~ours.present, ~theirs.present, labelled)
-        if self.empty.count:
-            yield "false-finds", pair.mistakes(ours.present, theirs.present, labelled, empty=True)
-        if theirs.classes.size:
-            known, truth = self.stated_classes > 0, theirs.classes.copy()
-            truth[known, 0] = self.stated_classes[known]
-            wrong, float_wrong = ((one.classes != truth).any(1) for one in (ours, theirs))
-            # Where no label gives the class, a document that the float model misses has none.
-            wrong &= known | theirs.present
-            all_labelled = labelled and bool(known[self.present].all()) and truth.shape[1] == 1
-            remarks = _class_remarks(ours.classes, truth)
-            yield "class", pair.mistakes(wrong, float_wrong, all_labelled, remarks=remarks)
-        if not self.masks:
-            reordered = nearest_orders(theirs.corners, ours.corners) != 0
-            reordered &= geometry.is_convex(theirs.documents)
-            yield "corner-order", pair.mistakes(reordered, np.zeros_like(reordered), False)
-
 
 class Scored(NamedTuple):
     """What one subject said of each frame, with the scorer that holds the truth for it."""
 
-    subject: str
+    name: str
     scorer: Scorer
     predictions: Predictions
 
@@ -241,7 +212,7 @@ class _Comparison:
                 size=dataset[index].size,
                 jaccard=self.scores[index],
                 drop=self.drops[index],
-                truth=_quad(self.scorer.truth[index]),
+                truth=_quad(self.scorer.truth.corners[index]),
                 predicted=_quad(found[index]),
                 compared=None if self.other is self.predictions else _quad(compared[index]),
                 remark=remarks[index] if remarks else "",
@@ -266,20 +237,16 @@ class _Comparison:
         measured = classes[name].mean(values, confidence)
         return WorstClass(name=name, measured=measured, worst=self.worst(badness, classes[name]))
 
-    def mistakes(
-        self,
-        wrong: Flags,
-        float_wrong: Flags,
-        labelled: bool,
-        empty: bool = False,
-        remarks: Sequence[str] = (),
-    ) -> Mistakes:
-        """Compare two models' mistakes on the frames with a document, or on the `empty` ones."""
-        scorer, excess = self.scorer, wrong.astype(float) - float_wrong
-        chances = scorer.empty if empty else scorer.documents
+    def mistakes(self, gate: str, errors: Errors) -> Mistakes:
+        """Count one kind of mistake, over all frames that allow it and within each class."""
+        scorer, (wrong, float_wrong, _, labelled) = self.scorer, errors
+        excess = wrong.astype(float) - float_wrong
+        chances = scorer.empty if gate == "false-finds" else scorer.documents
         groups = [("", chances)]
-        if not empty and len(scorer.classes) > 1:
+        if chances is scorer.documents and len(scorer.classes) > 1:
             groups += scorer.classes.items()
+        given, right = self.predictions.classes, scorer.truth.classes
+        remarks = _class_remarks(given, right) if gate == "class" else ()
         confidence = 1 - _FALSE_ALARMS / len(groups)
         rates = {name: chosen.mean(excess, confidence) for name, chosen in groups}
         among = max(rates, key=lambda name: max(rates[name].low or 0, 0))

@@ -15,7 +15,8 @@ from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.targets import ios
 from ldrdeploy.targets.ios import lowering, mlpackage, profiles
 from ldrdeploy.targets.ios.coreml import coremltools
-from ldrdeploy.targets.ios.runner import CoreMlRunner, SimulatedRunner
+from ldrdeploy.targets.ios.runner import SimulatedRunner
+from ldrdeploy.targets.ios.runtime import Runner as CoreMlRunner
 from tests.backends import graphs
 from tests.importer import building
 

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from ldrdeploy.cli import main
 from ldrdeploy.devices import programs
-from ldrdeploy.measure import heat, job, modes, sampling
+from ldrdeploy.measure import job, timing
 from tests.devices import releases
 
 
@@ -44,13 +44,13 @@ def frames(tmp_path_factory):
 def hurried(monkeypatch, tmp_path):
     """Short waits and few runs, in a folder and under a lock of the test's own."""
     for name in ("WARM_SECONDS", "SAMPLE_SECONDS", "WARM_RUNS", "BURST_RUNS", "SAMPLE_RUNS"):
-        monkeypatch.setattr(sampling, name, 0)
-    monkeypatch.setattr(sampling, "SAMPLE_TURNS", 2)
-    monkeypatch.setattr(modes, "PROCESSES", 2)
-    monkeypatch.setattr(modes, "PACED_PROCESSES", 1)
-    monkeypatch.setattr(modes, "PACED_FRAMES", 4)
+        monkeypatch.setattr(timing, name, 0)
+    monkeypatch.setattr(timing, "SAMPLE_TURNS", 2)
+    monkeypatch.setattr(timing, "PROCESSES", 2)
+    monkeypatch.setattr(timing, "PACED_PROCESSES", 1)
+    monkeypatch.setattr(timing, "PACED_FRAMES", 4)
     monkeypatch.setattr(job, "RETRY_SECONDS", 0)
-    monkeypatch.setattr(heat, "COOLING_SECONDS", 0.01)
+    monkeypatch.setattr(timing, "COOLING_SECONDS", 0.01)
     monkeypatch.setattr("ldrdeploy.devices.contract.Device.burst_seconds", 0.002)
     (tmp_path / "tmp").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))

@@ -18,8 +18,9 @@ import pytest
 import yaml
 
 from ldrdeploy.codegen.library import loader
-from ldrdeploy.devices import local, programs, qemu, worker
-from ldrdeploy.measure.lab import time_locally
+from ldrdeploy.devices import get_device, programs, qemu, worker
+from ldrdeploy.graph.storage import load_graph
+from ldrdeploy.measure.models import artifacts
 from ldrdeploy.records.release import Release
 from tests.backends import graphs
 from tests.release.project import released_project
@@ -29,8 +30,8 @@ MACOS_WORKFLOW = ROOT / ".github/workflows/macos.yml"
 
 RUN_OPENVINO = """
 import json, pathlib, sys, numpy
-from ldrdeploy.targets.openvino.runner import OpenVinoRunner
-runner = OpenVinoRunner(pathlib.Path(sys.argv[1]))
+from ldrdeploy.targets.openvino.runtime import Runner
+runner = Runner(sys.argv[1] + "/model.xml", sys.argv[1] + "/model.bin")
 corners = [runner(frame)["corners"].tolist() for frame in numpy.load("frames.npy")]
 pathlib.Path("found.json").write_text(json.dumps([runner.provenance, runner.engine, corners]))
 """
@@ -56,9 +57,9 @@ def arm_python(tools):
 
 
 def test_openvino_on_arm_simulates_the_ir_and_says_so(arm_python, built):
-    graph = built.graph(built.manifest.targets["openvino"]["int8"].graph)
+    graph = load_graph(built.folder / built.manifest.targets["openvino"]["int8"].graph)
     np.save("frames", frames := graphs.frames(graph))
-    done = arm_python("-c", RUN_OPENVINO, built.artifact("openvino") / "model.xml", text=True)
+    done = arm_python("-c", RUN_OPENVINO, built.artifact("openvino"), text=True)
     assert done.returncode == 0, done.stderr
     provenance, engine, corners = json.loads(Path("found.json").read_text())
     assert (provenance, engine) == ("simulated", "OpenVINO on ARM, in float")
@@ -67,25 +68,22 @@ def test_openvino_on_arm_simulates_the_ir_and_says_so(arm_python, built):
 
 
 def test_the_worker_refuses_to_time_the_ir_on_arm(arm_python, built):
-    files = [built.artifact("openvino") / name for name in ("model.xml", "model.bin")]
+    script, files = artifacts(built, ["openvino"])[0].launch("aarch64")
     request = struct.pack("<4I", worker.OPEN, 60, 0, 0) + struct.pack("<4I128s", 0, 0, 0, 1, b"")
-    done = arm_python(programs.WORKER, "openvino", "[[32, 32], []]", *files, input=request)
+    done = arm_python(programs.WORKER, script, "[[32, 32], []]", "", *files, input=request)
     assert (done.returncode, done.stdout) == (1, b"")
-    assert b"is for x86-64, and this is aarch64" in done.stderr
+    assert b"can only be simulated on aarch64" in done.stderr
 
 
 @pytest.mark.parametrize(("system", "target"), [("darwin", "ios"), ("linux", "linux")])
 def test_an_arm_host_is_no_device_for_openvino(monkeypatch, system, target):
     monkeypatch.setattr("platform.machine", lambda: "arm64")
     monkeypatch.setattr("sys.platform", system)
-    assert local.host_targets() == (target,)
+    assert get_device("local").targets == [target]
 
 
 def test_an_arm_host_does_not_time_openvino(monkeypatch, built, run):
     monkeypatch.setattr("platform.machine", lambda: "arm64")
-    monkeypatch.setattr(local.LocalDevice, "targets", local.host_targets())
-    (device,) = time_locally(built).devices
-    assert device.runs and "openvino" not in {one.target for one in device.runs}
     words = ["--device", "local", "--target", "openvino"]
     refusal = run("bench", built.folder, *words, status=2)
     assert "the artifacts to measure are: openvino" in refusal

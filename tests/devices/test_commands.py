@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import pytest
 
 from ldrdeploy.devices import get_device
-from ldrdeploy.measure.artifacts import artifact
-from ldrdeploy.measure.sampling import samplers
+from ldrdeploy.measure.models import artifacts
+from ldrdeploy.measure.timing import samplers
 from ldrdeploy.records.release import Release
 
 LOOSE = ("--max-slowdown", "100%")
@@ -43,7 +43,7 @@ def test_bench_measures_every_mode_and_layer(run, release, frames):
 
 
 def test_openvino_runs_in_a_process_of_its_own(run, release, frames, monkeypatch):
-    monkeypatch.setattr("ldrdeploy.measure.modes.PROCESSES", 1)
+    monkeypatch.setattr("ldrdeploy.measure.timing.PROCESSES", 1)
     found = run("bench", release(("openvino",)), "--data", frames, "--json")["devices"][0]["runs"][
         0
     ]
@@ -54,7 +54,7 @@ def test_openvino_runs_in_a_process_of_its_own(run, release, frames, monkeypatch
 
 @pytest.mark.parametrize("target", ["linux", "openvino"])
 def test_compared_processes_share_one_core_with_all_their_threads(target, release):
-    device, one = get_device("local"), artifact(Release.open(release((target,))), target, "int8")
+    device, (one,) = get_device("local"), artifacts(Release.open(release((target,))), [target])
     with device.claim():
         placement = device.shared_core(device.info.clusters[0], 1)
         with samplers(device, [one, one], placement):

@@ -58,7 +58,7 @@ def ios(release):
 
 def test_each_compute_unit_is_scored_and_timed(phone, quick_copies, run, ios, frames, monkeypatch):
     monkeypatch.setenv("APP_STORE_CONNECT_KEY_PATH", "/keys/my key.p8")
-    monkeypatch.setattr("ldrdeploy.measure.modes.PROCESSES", 1)
+    monkeypatch.setattr("ldrdeploy.measure.timing.PROCESSES", 1)
     results = run("bench", ios, *IPHONE, "--data", frames, "--mode", "all", "--json")
     (device,) = results["devices"]
     assert device["info"]["soc"] == "Apple A17 Pro"
@@ -145,7 +145,7 @@ def test_a_mac_runs_core_ml_itself(run, ios, frames, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setattr("ldrdeploy.devices.local.LocalDevice.targets", ("ios",))
     monkeypatch.setattr("ldrdeploy.devices.local.COMPUTE_UNITS", COMPUTE_UNITS[1:2])
-    monkeypatch.setattr("ldrdeploy.measure.modes.PROCESSES", 1)
+    monkeypatch.setattr("ldrdeploy.measure.timing.PROCESSES", 1)
     runs = run("bench", ios, "--data", frames, "--json")["devices"][0]["runs"]
     assert {one["variant"] for one in runs} == {"int8", "int8-weights"}
     for one in runs:

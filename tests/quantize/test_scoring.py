@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ldrdeploy.graph import Graph, Node, Shape, ops
 from ldrdeploy.quantize.analysis.probe import FrameStore
-from ldrdeploy.quantize.scoring import Answers, Loss, Scorer, Standing
+from ldrdeploy.quantize.scoring import Answers, Loss, LossMeter, Standing
 
 PAGE = np.float32([[0.2, 0.2], [0.2, 0.8], [0.8, 0.8], [0.8, 0.2]])
 NARROWER = PAGE - np.float32([[0, 0], [0, 0], [0.006, 0], [0.006, 0]])
@@ -37,7 +37,7 @@ def model(corners=PAGE, threshold=100, class_threshold=100, marked=None):
 
 def loss(graph, pixels, truths=None, exact=None):
     frames = FrameStore(np.uint8(pixels)[:, None, None], 1, 1)
-    return Scorer(Answers(exact or model(), frames), truths, BUDGET).loss(graph)
+    return LossMeter(Answers(exact or model(), frames), truths, BUDGET).loss(graph)
 
 
 @pytest.mark.parametrize("labelled", [False, True])
@@ -64,7 +64,9 @@ def test_empty_masks_do_not_dilute_the_drop():
     pictures[:2, 2:6, 2:7], pictures[:2, 2:6, 6] = 200, 110
     exact = Answers(segmenter(100), FrameStore(pictures, 10, 10))
     for truths in (None, list(pictures[..., 0] > 100)):
-        assert Scorer(exact, truths, BUDGET).loss(segmenter(120)).drops == pytest.approx([0.2] * 2)
+        assert LossMeter(exact, truths, BUDGET).loss(segmenter(120)).drops == pytest.approx(
+            [0.2] * 2
+        )
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from ldrdeploy import Release
-from ldrdeploy.pipeline import raised
+from ldrdeploy.pipeline import speedup
 from tests.release.project import copy_project, run_json
 
 RELEASE = "release model.onnx --data labels.csv --calibration calibration --out timed"
@@ -17,7 +17,9 @@ def project(tmp_path_factory, tmp_path, monkeypatch):
 def with_times(monkeypatch, *times):
     """Builds and runners are real, but the clock is a stand-in. Returns the runners timed."""
     timed = []
-    monkeypatch.setattr(raised, "_fastest", lambda runners, _: timed.extend(runners) or list(times))
+    monkeypatch.setattr(
+        speedup, "_fastest", lambda runners, _: timed.extend(runners) or list(times)
+    )
     return timed
 
 
@@ -27,7 +29,7 @@ def slow_notes(manifest):
 
 def test_every_artifact_that_this_host_runs_is_timed_against_float():
     manifest = Release.open("release").manifest
-    on_host = {record.subject for record in manifest.accuracy if record.provenance == "host"}
+    on_host = {str(record.subject) for record in manifest.accuracy if record.provenance == "host"}
     for target, variants in manifest.targets.items():
         for name, variant in variants.items():
             expected = f"{target}/{name}" in on_host and variant.constraints.weights != "float"

@@ -13,8 +13,9 @@ import pytest
 
 import ldrdeploy
 from ldrdeploy.core.cache import Cache
+from ldrdeploy.core.subject import Subject
 from ldrdeploy.devices import shell
-from ldrdeploy.pipeline.evaluation import host_identity
+from ldrdeploy.measure.accuracy import host_identity
 from tests.release.project import contents, run, run_json, write_model
 from tests.release.test_release import QUICK, RELEASE, problems
 
@@ -37,7 +38,7 @@ def test_a_regression_shows_its_frames_and_the_baselines_row(project):
     }
     assert [one.name for one in failed.frames] == sorted(lost, key=lost.get, reverse=True)[:6]
     assert failed.measured.value == pytest.approx(np.mean(list(lost.values())))
-    baseline_score = f"{manifest.regressions['openvino/int8'].baseline_jaccard:.4f}"
+    baseline_score = f"{manifest.regressions[Subject('openvino', 'int8')].baseline_jaccard:.4f}"
     for text in (printed, *(Path("worse", n).read_text() for n in ("report.html", "summary.md"))):
         assert failed.frames[0].name in text and baseline_score in text
     cases = ElementTree.parse("worse/junit.xml").iter("testcase")

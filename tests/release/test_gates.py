@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from ldrdeploy import geometry
+from ldrdeploy.core.subject import FLOAT
 from ldrdeploy.data import Dataset, Frame, Sample
-from ldrdeploy.gates.accuracy import gate_artifact, gate_float
-from ldrdeploy.gates.orientation import gate_corner_order
+from ldrdeploy.gates.accuracy import gate_artifact, gate_float, gate_orientation
 from ldrdeploy.records.limits import Limits
 from ldrdeploy.records.verdict import Status, Verdict
+from ldrdeploy.scoring.orientation import orientation
 from ldrdeploy.scoring.predictions import Predictions, predict
 from ldrdeploy.scoring.scorer import Scorer
 from ldrdeploy.scoring.statistics import Selection
@@ -41,6 +42,10 @@ def judged(scorer, predictions):
     record = scorer.accuracy("it", predictions, "host", "")
     verdict = gate_artifact(record, Limits())
     return record, {check.gate: check.status for check in verdict.problems}
+
+
+def gate_corner_order(*arguments):
+    return gate_orientation(orientation(*arguments))
 
 
 def changed(array, where, value):
@@ -129,14 +134,14 @@ def test_nan_is_a_failure_and_never_no_document():
 def test_the_float_model_needs_a_score_and_frames(count, clip_length, shift, status):
     scorer, reference = scene(count, clip_length)
     record = scorer.accuracy(
-        "float", replace(reference, corners=reference.corners + shift), "host", ""
+        FLOAT, replace(reference, corners=reference.corners + shift), "host", ""
     )
     assert gate_float(record, Limits()).status == status
 
 
 def test_without_labels_the_float_model_is_the_truth_and_the_verdict_says_so():
     scorer, reference = scene(labelled=False)
-    verdict = gate_float(scorer.accuracy("float", reference, "host", ""), Limits())
+    verdict = gate_float(scorer.accuracy(FLOAT, reference, "host", ""), Limits())
     assert "min-jaccard" not in [check.gate for check in verdict.checks]
     assert "served as truth" in verdict.caveats[-1]
     assert "max-drop" in judged(scorer, replace(reference, corners=reference.corners + 0.01))[1]

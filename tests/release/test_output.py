@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from ldrdeploy.pipeline import release as pipeline
-from ldrdeploy.pipeline.staging import drafting
+from ldrdeploy.pipeline.draft import drafting
 from ldrdeploy.records.release import Release
 from tests.release.project import contents, run, run_json
 
@@ -91,7 +91,7 @@ def test_a_run_that_is_cut_short_decides_nothing_and_leaves_nothing(project, mon
     def fail(*_):
         raise failure
 
-    monkeypatch.setattr(pipeline, "time_locally", fail)
+    monkeypatch.setattr(pipeline, "run_on_devices", fail)
     before = contents(project)
     run(QUICK, 3)
     assert contents(project) == before
@@ -104,7 +104,7 @@ def test_a_library_that_fails_on_a_full_disk_names_the_folder(project, monkeypat
     def usage(path):
         return SimpleNamespace(free=0 if ".release.partial" in str(path) else 1 << 30)
 
-    monkeypatch.setattr(pipeline, "time_locally", fail)
+    monkeypatch.setattr(pipeline, "run_on_devices", fail)
     monkeypatch.setattr(shutil, "disk_usage", usage)
     assert run(QUICK, 3).stderr.endswith("Error: release: No space left on device.\n")
 

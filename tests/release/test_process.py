@@ -6,11 +6,13 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
 from tests.release.project import artifacts, contents, copy_project
 
+ROOT = Path(__file__).parents[2]
 RELEASE = ["release", "model.onnx", "--data", "labels.csv", "--calibration", "calibration"]
 
 # Python imports this in every process, the tool's children too. It stops each attempt to reach
@@ -49,7 +51,11 @@ def afresh(tmp_path_factory):
     # CI=true silences Intel's telemetry, and importing ldrdeploy has set its switches here.
     # What picks BLAS kernels is passed on, since other kernels calibrate like another machine.
     kept = {name: os.environ[name] for name in os.environ if re.match("PATH$|OPENBLAS_", name)}
-    own = {"HOME": project / "home", "PYTHONPATH": project / "guard", "ATTEMPTS": attempts}
+    own = {
+        "HOME": project / "home",
+        "PYTHONPATH": f"{project / 'guard'}:{ROOT}",
+        "ATTEMPTS": attempts,
+    }
     environment = kept | own
     python("-c", "import socket; socket.getaddrinfo('localhost', 1)", env=environment)
     assert "localhost" in attempts.read_text()

@@ -13,8 +13,9 @@ import pytest
 import ldrdeploy
 from ldrdeploy import quantize
 from ldrdeploy.devices import qemu
-from ldrdeploy.pipeline import evaluation
-from ldrdeploy.targets import TARGET_NAMES, get_target
+from ldrdeploy.devices.protocol import RunnerSession
+from ldrdeploy.measure import accuracy as evaluation
+from ldrdeploy.targets import TARGETS, get_target
 from tests.release.project import HEADER, artifacts, contents, run, run_json, write_model
 
 RELEASE = "release model.onnx --data labels.csv --calibration calibration"
@@ -45,7 +46,7 @@ def test_the_release_has_the_public_layout_and_no_path_or_photo(project, tmp_pat
     assert (manifest["format"], manifest["verdict"]["status"]) == (2, "pass")
     assert manifest["files"].keys() == files.keys()
     scored = {record["subject"]: record["provenance"] for record in manifest["accuracy"]}
-    assert scored.keys() >= {"float", "onnx/int8", *(f"{name}/int8" for name in TARGET_NAMES)}
+    assert scored.keys() >= {"float", "onnx/int8", *(f"{name}/int8" for name in TARGETS)}
     everything = b"".join(contents(project / "release").values())
     assert str(tmp_path_factory.getbasetemp()).encode() not in everything
     page = files["report.html"].decode()
@@ -59,7 +60,7 @@ def test_an_unchanged_rerun_builds_nothing_but_times_again(project, monkeypatch)
 
     monkeypatch.setattr(quantize, "Calibration", refuse)
     monkeypatch.setattr(evaluation.Evaluation, "_pass", refuse)
-    for name in TARGET_NAMES:
+    for name in TARGETS:
         monkeypatch.setattr(get_target(name), "build", refuse)
     assert "PASSED" in run(f"{RELEASE} --out again").stdout
     first, second = (contents(project / name) for name in ("release", "again"))
@@ -91,7 +92,7 @@ def test_the_gate_judges_the_saved_file(project, monkeypatch):
     """A compiler that turns the corners round fails, though the quantized model is right."""
     target = get_target("openvino")
 
-    def faulty_build(graphs, packaging, folder, resize, build=target.build):
+    def faulty_build(graphs, packaging, folder, *_, build=target.build):
         graph = graphs["int8"]
         head = graph[graph.outputs["corners"]]
         turned = {name: np.roll(getattr(head.op, name), 4, 0) for name in ("weight", "bias")}
@@ -114,17 +115,28 @@ def test_an_arm_library_that_differs_from_the_scored_one_fails(project, monkeypa
     verdict = ldrdeploy.Release.open("release").manifest.verdict
     assert [check.status for check in verdict.checks if check.gate == "arm"] == ["pass"] * 3
 
-    def off_by_a_little(*arguments, real=qemu.run_library, **keywords):
-        return [one | {"corners": one["corners"] + 1e-3} for one in real(*arguments, **keywords)]
+    def off_by_a_little(self, rgb, real=RunnerSession.infer):
+        outputs, took = real(self, rgb)
+        return outputs | {"corners": outputs["corners"] + 1e-3}, took
 
-    monkeypatch.setattr(qemu, "run_library", off_by_a_little)
+    monkeypatch.setattr(RunnerSession, "infer", off_by_a_little)
     drop_a_frame(project, 1)
     manifest = run_json(f"{RELEASE} --target linux --out bad", 1)
     assert problems(manifest) == {("linux/int8 on aarch64", "arm")}
 
 
+@needs_qemu
+def test_the_arm_check_asks_which_instruction_set_ran(project, monkeypatch):
+    emulations = ldrdeploy.Release.open("release").manifest.emulations
+    assert {one.ran for one in emulations} == {"neon", "dotprod", "i8mm", "armv7"}
+    monkeypatch.setattr(qemu, "arm_cpus", lambda: {"cortex-a72": "dotprod"})
+    manifest = run_json(f"{RELEASE} --target linux --out untested", 3)
+    (check,) = [one for one in manifest["verdict"]["checks"] if one["status"] != "pass"]
+    assert "it ran neon, so its dotprod kernels were not tested" in check["message"]
+
+
 def test_the_camera_path_is_gated_by_itself(project, monkeypatch):
-    runner = type(ldrdeploy.Release.open("release").runner("linux", "int8"))
+    runner = type(ldrdeploy.load("release", "linux").runner)
 
     def cropped(self, rgb, real=runner.run_frame):
         outputs = real(self, rgb)
@@ -137,7 +149,7 @@ def test_the_camera_path_is_gated_by_itself(project, monkeypatch):
 
 
 def test_a_budget_that_int8_misses_is_met_by_raising_layers(project):
-    scores = {one.subject: one for one in ldrdeploy.Release.open("release").manifest.accuracy}
+    scores = {str(one.subject): one for one in ldrdeploy.Release.open("release").manifest.accuracy}
     flags = f"{QUICK} --no-labels --max-drop {scores['openvino/int8'].drop.value / 3}"
     assert ("openvino/int8", "max-drop") in problems(run_json(f"{flags} --precision int8", 1))
     variant = run_json(f"{flags} --out met")["targets"]["openvino"]["int8"]
@@ -213,7 +225,7 @@ def test_bad_input_is_named_and_changes_nothing(project, line, cause):
 def test_inspect_tells_what_pruning_removes(project):
     found = run_json("inspect model.onnx")
     assert found["pruned_parameters"] == 192 * (32 + 1)
-    assert found["unsupported"] == {name: [] for name in TARGET_NAMES}
+    assert found["unsupported"] == {name: [] for name in TARGETS}
 
 
 def test_a_mask_model_is_gated_by_its_iou(project):

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from ldrdeploy.core.subject import FLOAT
 from ldrdeploy.data import Dataset, Sample
 from ldrdeploy.gates.accuracy import (
     gate_artifact,
@@ -60,7 +61,7 @@ def scored(frames):
 
 def records(frames):
     scorer, reference, artifact = scored(frames)
-    exact = scorer.accuracy("float", reference, "host", "")
+    exact = scorer.accuracy(FLOAT, reference, "host", "")
     return (
         exact,
         scorer.accuracy("it", artifact, "host", ""),

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import ldrdeploy
-from ldrdeploy.gates.standing import standing
-from ldrdeploy.measure.storage import read_results
+from ldrdeploy.gates.release import standing
+from ldrdeploy.records.results import read_results
 from tests.release.project import run, run_json, write_project
 
 

@@ -7,17 +7,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ldrdeploy.core.errors import DeviceError, InputError
-from ldrdeploy.devices.contract import COMPUTE_UNITS, Access, Artifact, Device, GlitchError, Session
+from ldrdeploy.devices.contract import Access, Device, GlitchError, Session
 from ldrdeploy.devices.ios import xcode
 from ldrdeploy.records.devices import DeviceInfo, Placement
 from ldrdeploy.targets import ios
-from ldrdeploy.targets.ios.profiles import VARIANTS, device_profiles
+from ldrdeploy.targets.contract import Artifact
+from ldrdeploy.targets.ios.profiles import VARIANTS, choose, device_profiles
 
 _OLDEST_IOS = 17
 
 
 class IosDevice(Device):
-    targets = ("ios",)
+    systems = ("ios",)
     can_pace = False
     burst_seconds = 0
 
@@ -88,20 +89,21 @@ class IosDevice(Device):
                     self.notes.append(f"{left}sent until it is deleted or the next job runs")
 
     def placements(self, artifact: Artifact) -> list[Placement]:
-        runs = artifact.target == "ios" and VARIANTS[artifact.variant].needs_ios <= self._major
-        return list(COMPUTE_UNITS) if runs else []
+        found = super().placements(artifact)
+        return found if found and VARIANTS[artifact.variant].needs_ios <= self._major else []
 
     def picks(self, artifact: Artifact) -> bool:
-        return artifact.variant == ios.variant_for(self._product, self._major, artifact.packaging)
+        return artifact.variant == choose(self._product, self._major, artifact.packaging.min_ios)
 
     @contextmanager
     def start(self, artifact: Artifact, placement: Placement) -> Iterator[Session]:
         from ldrdeploy.devices.ios.session import PhoneSession
+        from ldrdeploy.targets.ios.mlpackage import write_tensor_twin
 
         key = (artifact.folder, artifact.variant)
         if key not in self._compiled:
             package = ios.package_path(artifact.folder, artifact.packaging, artifact.variant)
-            twin = ios.write_tensor_twin(package, self._folder / f"{len(self._compiled)}.mlpackage")
+            twin = write_tensor_twin(package, self._folder / f"{len(self._compiled)}.mlpackage")
             self._compiled[key] = self._phone.compile_model(twin)
         if not self._sessions:
             self._phone.relaunch()

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from ldrdeploy.core.errors import DeviceError
 from ldrdeploy.core.outputs import Outputs, Shapes
+from ldrdeploy.core.tasks import pause
 from ldrdeploy.devices import protocol
-from ldrdeploy.devices.channel import pause
 from ldrdeploy.devices.contract import GlitchError
 from ldrdeploy.devices.ios.xcode import Phone
 from ldrdeploy.targets.ios.coreml import coremltools

@@ -51,7 +51,7 @@ def page(
         explained=explained,
         outcomes=accuracy.outcomes([record for _, records in scored for record in records]),
         terms=accuracy.TERMS,
-        profiled=[row for row in runs if row.run.layers],
+        profiled=[row for row in runs if latency.layer_rows(row.run)],
         photos=read_photos(shown, photos_from) if photos_from else {},
         charts=charts,
         latency=latency,

@@ -38,7 +38,7 @@ class Row:
     @property
     def traits(self) -> dict[str, Any]:
         """What has to be equal for a ratio to speak of the device or the release alone."""
-        run, core_ml = self.run, self.run.target == "ios"
+        run, core_ml = self.run, self.run.engine == "Core ML"
         return {
             "engine": run.engine,
             "precision": (self.is_baseline and run.baseline_precision) or run.precision,
@@ -121,7 +121,7 @@ def notes(merged: Sequence[Results], rows: Sequence[Row]) -> list[str]:
         found.append(
             "Core ML may use the Neural Engine and the GPU; every other engine is CPU only."
         )
-    if any(row.score is not None and row.device.name.startswith("qemu:") for row in rows):
+    if any(row.score is not None and row.device.accuracy_only for row in rows):
         found.append("Scores and instruction counts from QEMU are emulated.")
     if len({results.data for results in merged} - {None}) > 1:
         found.append("The scores were taken on different frames.")

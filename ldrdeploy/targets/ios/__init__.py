@@ -13,7 +13,17 @@ from ldrdeploy.core.constraints import Constraints
 from ldrdeploy.core.outputs import Runner
 from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.graph import Graph, ops
+from ldrdeploy.targets.contract import NO_AIDS, BuildAids, Description, Script
 from ldrdeploy.targets.ios import profiles
+
+DESCRIPTION = Description(
+    engine="Core ML",
+    platforms={"ios": ("aarch64",), "macos": ("aarch64", "x86_64")},
+    packages=("coremltools",),
+    compute_units=("ALL", "CPU_AND_NE", "CPU_AND_GPU", "CPU_ONLY"),
+    speed_rank=3,
+    build_seconds=5,
+)
 
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 
@@ -42,7 +52,11 @@ def unsupported(graph: Graph) -> list[str]:
 
 
 def build(
-    graphs: Mapping[str, Graph], packaging: Packaging, folder: Path, resize: str = "bilinear"
+    graphs: Mapping[str, Graph],
+    packaging: Packaging,
+    folder: Path,
+    resize: str = "bilinear",
+    aids: BuildAids = NO_AIDS,
 ) -> None:
     from ldrdeploy.targets.ios import lowering, mlpackage, swift
 
@@ -56,12 +70,20 @@ def build(
 
 def load(folder: Path, packaging: Packaging, variant: str, compute_units: str = "ALL") -> Runner:
     """Core ML itself where this host's can run the variant, and otherwise its simulation."""
-    from ldrdeploy.targets.ios.runner import CoreMlRunner, SimulatedRunner
+    from ldrdeploy.targets.ios.runner import SimulatedRunner
 
     package, macos = package_path(folder, packaging, variant), platform.mac_ver()[0].split(".")[0]
     if macos and int(macos) >= profiles.macos_like(profiles.VARIANTS[variant].needs_ios):
-        return CoreMlRunner(package, compute_units)
+        from ldrdeploy.targets.ios import runtime
+
+        return runtime.Runner(package, compute_units=compute_units)
     return SimulatedRunner(package)
+
+
+def launch(folder: Path, packaging: Packaging, variant: str, abi: str) -> Script:
+    return Script(
+        Path(__file__).with_name("runtime.py"), (package_path(folder, packaging, variant),)
+    )
 
 
 def inspect(folder: Path, packaging: Packaging) -> list[str]:
@@ -77,15 +99,3 @@ def inspect(folder: Path, packaging: Packaging) -> list[str]:
 def package_path(folder: Path, packaging: Packaging, variant: str) -> Path:
     stem = packaging.name if variant == "int8" else f"{packaging.name}-{variant}"
     return folder / "Sources" / packaging.name / "Models" / f"{stem}.mlpackage"
-
-
-def variant_for(identifier: str, ios: int, packaging: Packaging) -> str:
-    """The variant that the Swift package picks on a device such as "iPhone12,1"."""
-    return profiles.choose(identifier, ios, packaging.min_ios)
-
-
-def write_tensor_twin(package: Path, destination: Path) -> Path:
-    """See `mlpackage.write_tensor_twin`."""
-    from ldrdeploy.targets.ios import mlpackage
-
-    return mlpackage.write_tensor_twin(package, destination)

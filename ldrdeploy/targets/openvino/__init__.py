@@ -10,8 +10,15 @@ from ldrdeploy.core.constraints import Constraints
 from ldrdeploy.core.outputs import Runner
 from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.graph import Graph
+from ldrdeploy.targets.contract import NO_AIDS, BuildAids, Description, Script
 
-MODEL_FILE = "model.xml"
+DESCRIPTION = Description(
+    engine="OpenVINO",
+    platforms={"linux": ("x86_64",), "macos": ("x86_64",)},
+    packages=("openvino",),
+    speed_rank=2,
+)
+MODEL_FILE, WEIGHTS_FILE = "model.xml", "model.bin"
 
 
 def variants(packaging: Packaging) -> Mapping[str, Constraints]:
@@ -24,7 +31,11 @@ def unsupported(graph: Graph) -> list[str]:
 
 
 def build(
-    graphs: Mapping[str, Graph], packaging: Packaging, folder: Path, resize: str = "bilinear"
+    graphs: Mapping[str, Graph],
+    packaging: Packaging,
+    folder: Path,
+    resize: str = "bilinear",
+    aids: BuildAids = NO_AIDS,
 ) -> None:
     from ldrdeploy.codegen.templates import render, resize_facts
     from ldrdeploy.targets.openvino import ir, lowering
@@ -44,9 +55,14 @@ def build(
 
 
 def load(folder: Path, packaging: Packaging, variant: str) -> Runner:
-    from ldrdeploy.targets.openvino.runner import OpenVinoRunner
+    from ldrdeploy.targets.openvino import runtime
 
-    return OpenVinoRunner(folder / MODEL_FILE)
+    return runtime.Runner(folder / MODEL_FILE, folder / WEIGHTS_FILE)
+
+
+def launch(folder: Path, packaging: Packaging, variant: str, abi: str) -> Script:
+    files = folder / MODEL_FILE, folder / WEIGHTS_FILE
+    return Script(Path(__file__).with_name("runtime.py"), files)
 
 
 def inspect(folder: Path, packaging: Packaging) -> list[str]:

@@ -21,7 +21,7 @@ from ldrdeploy.core.files import check_outside_releases, is_litter, is_release
 from ldrdeploy.core.text import encodable
 from ldrdeploy.records.manifest import Manifest
 from ldrdeploy.records.release import Release, file_record, list_files
-from ldrdeploy.records.verdict import Status, Verdict
+from ldrdeploy.records.verdict import Status
 
 _NEARLY_FULL = 1 << 20
 """With fewer free bytes than this, a failure is put down to the disk."""
@@ -36,11 +36,8 @@ class Draft:
     def record(self, **fields: Any) -> None:
         self.manifest = self.manifest.model_copy(update=encodable(fields))
 
-    def add(self, *verdicts: Verdict) -> None:
-        self.record(verdict=sum(verdicts, self.manifest.verdict))
-
     def note(self, *notes: str) -> None:
-        self.record(notes=(*self.manifest.notes, *notes))
+        self.record(notes=tuple(dict.fromkeys((*self.manifest.notes, *notes))))
 
     def seal(self) -> Release:
         return Release.seal(self.folder, self.manifest)

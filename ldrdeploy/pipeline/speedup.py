@@ -15,13 +15,14 @@ from ldrdeploy.codegen.library.runner import LibraryRunner
 from ldrdeploy.core import progress
 from ldrdeploy.core.cache import Cache
 from ldrdeploy.core.outputs import Runner
+from ldrdeploy.core.subject import Subject
 from ldrdeploy.graph.storage import load_graph
-from ldrdeploy.pipeline.schedule import Variants
-from ldrdeploy.pipeline.stages import Compiler, Quantizer
-from ldrdeploy.pipeline.staging import Draft
+from ldrdeploy.pipeline.build import Quantizer, compile_target
+from ldrdeploy.pipeline.draft import Draft
 from ldrdeploy.records.manifest import Variant
 from ldrdeploy.records.release import FLOAT_GRAPH, file_record
 from ldrdeploy.targets import get_target
+from ldrdeploy.targets.contract import BuildAids
 
 _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 50
 _SECONDS = 1.0
@@ -30,25 +31,24 @@ _NO_FASTER = 0.95
 """From this share of the float build's time on, the difference is within the timing's noise."""
 
 
-def time_raised(
-    draft: Draft, quantizer: Quantizer, targets: dict[str, Variants], cache: Cache
-) -> dict[str, Variants]:
-    """`targets`, with `float_time` and `raised_time` wherever this host runs the artifact.
+def time_against_float(draft: Draft, quantizer: Quantizer) -> None:
+    """Record `float_time` and `raised_time` for each variant that this host runs natively.
 
     The draft gets a note for each artifact that is no faster than its float build.
     """
+    targets = draft.manifest.targets
     on_host = {record.subject for record in draft.manifest.accuracy if record.provenance == "host"}
     timed = {target: dict(variants) for target, variants in targets.items()}
     # Targets that share a quantized model share their kernels too, and so their times.
     by_graph: dict[str, Variant] = {}
     for target, variants in targets.items():
         for name, variant in variants.items():
-            subject = f"{target}/{name}"
+            subject = Subject(target, name)
             if subject not in on_host or variant.graph == FLOAT_GRAPH:
                 continue
             if variant.graph not in by_graph:
                 with progress.step(f"Timing {subject} against float"):
-                    measured = _timed(draft, quantizer, target, variants, name, cache)
+                    measured = _timed(draft, quantizer, target, name)
                 by_graph[variant.graph] = measured
             timed[target][name] = variant = by_graph[variant.graph]
             if _is_no_faster(draft, variant):
@@ -57,20 +57,25 @@ def time_raised(
                     f"{variant.float_time:.2f} times as long as a build with --precision float, "
                     "which is also more accurate. Time both on the device that you ship to."
                 )
-    return timed
+    draft.record(targets=timed)
 
 
-def _timed(
-    draft: Draft, quantizer: Quantizer, target: str, variants: Variants, name: str, cache: Cache
-) -> Variant:
+def _timed(draft: Draft, quantizer: Quantizer, target: str, name: str) -> Variant:
     """The variant `name`, with its times."""
-    variant, packaging = variants[name], draft.manifest.packaging
+    variants, packaging, cache = (
+        draft.manifest.targets[target],
+        draft.manifest.packaging,
+        quantizer.cache,
+    )
+    variant = variants[name]
     shipped = get_target(target).load(draft.folder / target, packaging, name)
 
     def build(graph: Path, folder: Path) -> Runner:
         if isinstance(shipped, LibraryRunner):
             return _host_library(graph, shipped.instruction_set, folder, cache)
-        Compiler(packaging, cache).compile(target, dict.fromkeys(variants, graph), folder)
+        compile_target(
+            target, dict.fromkeys(variants, graph), draft.manifest, folder, BuildAids(cache)
+        )
         return get_target(target).load(folder, packaging, name)
 
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,24 +1,25 @@
-"""Trying other model flags on labelled frames, and naming those that score better."""
+"""Checking the model flags against the labels, and naming other flags that score better."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ldrdeploy import geometry
+from ldrdeploy.core.tasks import Tasks
 from ldrdeploy.data import Frame
-from ldrdeploy.gates.orientation import LabelStart, gate_corner_order
 from ldrdeploy.geometry import paired
 from ldrdeploy.graph import Graph
 from ldrdeploy.graph.export import FloatRunner
 from ldrdeploy.importer import ImportedModel
 from ldrdeploy.importer.options import CORNER_UNITS, NORMALIZATIONS, ModelOptions
 from ldrdeploy.importer.units import as_fractions, conversion
-from ldrdeploy.pipeline.evaluation import Evaluation
-from ldrdeploy.pipeline.inputs import spread
+from ldrdeploy.measure.accuracy import Evaluation
+from ldrdeploy.records.accuracy import Diagnosis, LabelStart
 from ldrdeploy.records.verdict import Status
+from ldrdeploy.scoring.orientation import orientation
 from ldrdeploy.scoring.predictions import Predictions, predict
 from ldrdeploy.scoring.statistics import Selection
 
@@ -26,26 +27,42 @@ _TRIAL_FRAMES = 48
 _MASKS_COMBINED = 2
 """How many other channels of a mask model are tried with every preprocessing."""
 _SURE = 0.99
-WORTHWHILE = 0.005
+_WORTHWHILE = 0.005
 """The least gain for which other flags are named, and so the least loss for which any are tried."""
 _PLAIN = 0.1
 """A gain that is named even where the frames are too few to be sure of it."""
 
 
-def preprocessing_advice(model: ImportedModel, evaluation: Evaluation, start: LabelStart) -> str:
-    """A sentence naming the flags that score best; empty if those in use are as good."""
-    documents = evaluation.scorer.documents.indices
-    chosen = documents[spread(evaluation.dataset.subset(documents), _TRIAL_FRAMES)].tolist()
-    frames, scorer = list(evaluation.frames(chosen)), evaluation.scorer
-    truth, clips, stated = scorer.truth[chosen], Selection.of(scorer.clips[chosen]), model.options
+def diagnose(model: ImportedModel, evaluation: Evaluation, labels_by_position: bool) -> Diagnosis:
+    dataset, scorer, found = evaluation.dataset, evaluation.scorer, Diagnosis()
+    if not (dataset.labelled and scorer.documents.count):
+        return found
+    start: LabelStart = "own" if dataset.own_corners else "anywhere"
+    start = "ignored" if labels_by_position else "position" if dataset.by_position else start
+    if scorer.documents.mean(scorer.scores(scorer.reference)).value <= 1 - _WORTHWHILE:
+        key = ("diagnose", evaluation.key, model.options, start)
+        found = evaluation.cache.value(key, Diagnosis, partial(_advise, model, evaluation, start))
+    if scorer.truth.masks:
+        return found
+    truth, corners = scorer.truth.corners, scorer.reference.documents
+    order = orientation(truth, corners, scorer.documents, model.options.corner_order, start)
+    return found.model_copy(update={"orientation": order})
+
+
+def _advise(model: ImportedModel, evaluation: Evaluation, start: LabelStart) -> Diagnosis:
+    """Name the flags that score best, unless those in use are as good."""
+    scorer, stated = evaluation.scorer, model.options
+    documents = scorer.documents.indices
+    chosen = documents[evaluation.dataset.subset(documents).spread(_TRIAL_FRAMES)].tolist()
+    frames, truth = list(evaluation.frames(chosen)), scorer.truth.corners[chosen]
     trials = _trials(model, frames, truth)
     scores = {options: _scores(truth, trial) for options, trial in trials.items()}
     best = max(scores, key=lambda options: scores[options].mean())
     gains = scores[best] - scores[stated]
     # Counting the frames that gain keeps one lost document from hiding a steady difference.
     wins = Selection.of(np.arange(len(chosen))).mean(np.sign(gains), _SURE)
-    if gains.mean() < (WORTHWHILE if wins.at_least(0) == Status.PASS else _PLAIN):
-        return ""
+    if gains.mean() < (_WORTHWHILE if wins.at_least(0) == Status.PASS else _PLAIN):
+        return Diagnosis()
     flags = " ".join(_preprocessing_flags(best, stated) + _output_flags(best, stated))
     fault = "preprocessing" if _preprocessing_flags(best, stated) else "reading of the outputs"
     advice = (
@@ -53,10 +70,11 @@ def preprocessing_advice(model: ImportedModel, evaluation: Evaluation, start: La
         f"{scores[stated].mean():.3f} as it is, and {scores[best].mean():.3f} with "
         f"{flags}."
     )
-    if scorer.masks:
-        return advice
-    order = gate_corner_order(truth, trials[best].documents, clips, stated.corner_order, start)
-    return " ".join([advice, *(check.message for check in order.problems)])
+    if scorer.truth.masks:
+        return Diagnosis(advice=advice)
+    clips = Selection.of(scorer.clips[chosen])
+    order = orientation(truth, trials[best].documents, clips, stated.corner_order, start)
+    return Diagnosis(advice=advice, advised_orientation=order)
 
 
 def _trials(
@@ -96,7 +114,7 @@ def _preprocessings(base: ModelOptions) -> list[ModelOptions]:
 def _run_all(
     model: ImportedModel, candidates: list[ModelOptions], frames: list[Frame]
 ) -> dict[ModelOptions, Predictions]:
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with Tasks(os.cpu_count()) as pool:
         runs = {o: pool.submit(_run, model.adapted(o), frames) for o in dict.fromkeys(candidates)}
     return {options: run.result() for options, run in runs.items()}
 
