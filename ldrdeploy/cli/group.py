@@ -3,6 +3,7 @@
 import io
 import signal
 import traceback
+import warnings
 from importlib import import_module
 from typing import Any
 
@@ -50,8 +51,10 @@ class LazyGroup(click.Group):
         return command
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Run as the whole process, whose standard streams are then ours to replace."""
+        """Run as the whole process, whose streams and warnings are then ours to set."""
         streams.protect()
+        # An image that is too large gets an error of our own.
+        warnings.filterwarnings("ignore", message=r"Image size \(\d+ pixels\) exceeds limit")
         return super().__call__(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:

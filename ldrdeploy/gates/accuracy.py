@@ -22,7 +22,10 @@ FLOAT_MISTAKES = 0.3
 
 _MOST, _NOTABLE = 0.75, 0.1
 """The shares of documents in another corner order that fail a model, and that earn a caveat."""
-_LABELS_START = {"position": ", which go by position", "anywhere": ", which may start anywhere"}
+_LABELS_START = {
+    "position": ", which all start at the image's top left",
+    "anywhere": ", which may start anywhere",
+}
 
 _MISTAKES = {
     "presence": "misses the document",

@@ -13,6 +13,9 @@ from ldrdeploy.records.manifest import Manifest
 from ldrdeploy.records.results import ReleaseRecord, Results
 from ldrdeploy.records.verdict import Requirement, Status, Verdict
 
+_MISREAD = 0.1
+"""A model that other flags improve by more than this does not pass, even above its floor."""
+
 
 def judge_release(manifest: Manifest, results: Results) -> Verdict:
     """The verdict that the records in a new release's manifest and results add up to."""
@@ -39,13 +42,14 @@ def judge_release(manifest: Manifest, results: Results) -> Verdict:
 
 
 def judge_float(record: Accuracy, diagnosis: Diagnosis, limits: Limits) -> Verdict:
-    """The float model against the labels. If it misses its floor, better flags are named first."""
+    """The float model against the labels. Where its flags look wrong, that is said first."""
     verdict = accuracy.gate_float(record, limits)
     required = accuracy.required_of_float(limits, record.labelled)
     floor = record.jaccard.at_least(limits.min_jaccard)
-    if diagnosis.advice and floor != Status.PASS:
-        advice = Verdict.of("preprocessing", str(FLOAT), floor, accuracy.advice_for(diagnosis))
-        verdict = advice + verdict
+    if diagnosis.advice and (floor != Status.PASS or diagnosis.gain > _MISREAD):
+        status = Status.FAIL if floor == Status.FAIL else Status.UNDECIDED
+        advice = accuracy.advice_for(diagnosis)
+        verdict = Verdict.of("preprocessing", str(FLOAT), status, advice) + verdict
     # A corner order read from a model that is fed wrongly may itself be wrong.
     if diagnosis.orientation and not (diagnosis.advice and floor == Status.FAIL):
         verdict += accuracy.gate_orientation(diagnosis.orientation)

@@ -46,7 +46,7 @@ class Locator:
         self.size = size
         self.class_heads = tuple(class_heads)
         self.resize = resize
-        self._running = nullcontext() if runner.reentrant else threading.Lock()
+        self._running = nullcontext() if getattr(runner, "reentrant", False) else threading.Lock()
 
     def __call__(self, image: AnyImage, rotation: int = 0) -> Document:
         """Find the document in a file, a Pillow image, or a uint8 array of RGB, RGBA or grey.

@@ -57,7 +57,10 @@ def _advise(model: ImportedModel, evaluation: Evaluation, start: LabelStart) -> 
     frames, truth = list(evaluation.frames(chosen)), scorer.truth.corners[chosen]
     trials = _trials(model, frames, truth)
     scores = {options: _scores(truth, trial) for options, trial in trials.items()}
-    best = max(scores, key=lambda options: scores[options].mean())
+    # Among flags that score about the same, those that change least are the likeliest to be right.
+    top = max(one.mean() for one in scores.values())
+    tied = [options for options, one in scores.items() if one.mean() > top - _WORTHWHILE]
+    best = min(tied, key=lambda one: (_changes(one, stated), -scores[one].mean()))
     gains = scores[best] - scores[stated]
     # Counting the frames that gain keeps one lost document from hiding a steady difference.
     wins = Selection.of(np.arange(len(chosen))).mean(np.sign(gains), _SURE)
@@ -71,10 +74,14 @@ def _advise(model: ImportedModel, evaluation: Evaluation, start: LabelStart) -> 
         f"{flags}."
     )
     if scorer.truth.masks:
-        return Diagnosis(advice=advice)
+        return Diagnosis(advice=advice, gain=gains.mean())
     clips = Selection.of(scorer.clips[chosen])
     order = orientation(truth, trials[best].documents, clips, stated.corner_order, start)
-    return Diagnosis(advice=advice, advised_orientation=order)
+    return Diagnosis(advice=advice, gain=gains.mean(), advised_orientation=order)
+
+
+def _changes(options: ModelOptions, stated: ModelOptions) -> int:
+    return sum(value != getattr(stated, name) for name, value in vars(options).items())
 
 
 def _trials(

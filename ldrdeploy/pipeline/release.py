@@ -100,6 +100,8 @@ def release(
             scored += _compare(draft, earlier, evaluation)
         results = _measure_on_devices(draft.seal(), earlier, evaluation, devices, access)
         draft.record(verdict=judge_release(draft.manifest, results))
+        if all(check.gate != "preprocessing" for check in draft.manifest.verdict.checks):
+            draft.note(*filter(None, [advice_for(draft.manifest.diagnosis)]))
         _write_reports(draft, judged(results, draft.manifest, earlier))
         if csv:
             write_frame_table(Path(csv), scored)
@@ -170,8 +172,6 @@ def _measure_on_host(
     draft.record(accuracy=tuple(accuracy), diagnosis=diagnosis())
     draft.record(faults={name: faults[name] for name in targets})
     draft.record(emulations=tuple(one for name in targets for one in emulations[name]))
-    if accuracy[0].jaccard.at_least(manifest.limits.min_jaccard) == Status.PASS:
-        draft.note(*filter(None, [advice_for(diagnosis())]))  # Otherwise it is a check's message.
     return evaluation.scored(everything)
 
 

@@ -156,6 +156,8 @@ class Diagnosis(BaseModel, frozen=True):
     """None for a mask, which has no corner order, and where no document was found."""
     advice: str = ""
     """A sentence that names other flags, if any score clearly better."""
+    gain: float = 0
+    """By how much they do."""
     advised_orientation: Orientation | None = None
     """The orientation under those other flags."""
 

@@ -170,7 +170,7 @@ def test_a_mask_model(tmp_path):
 
 def test_the_tensor_twin_differs_only_in_its_input(release, tmp_path):
     package = ios.package_path(release, PACKAGING, "int8")
-    twin = ios.write_tensor_twin(package, tmp_path / "twin.mlpackage")
+    twin = mlpackage.write_tensor_twin(package, tmp_path / "twin.mlpackage")
     original, copy = map(mlpackage.read_specification, (package, twin))
     image = original.description.input[0].type.imageType
     assert (image.width, image.height, image.colorSpace) == (32, 24, image.RGB)
@@ -229,7 +229,7 @@ def test_an_impossible_min_ios_is_refused(min_ios):
     ],
 )
 def test_devices_get_their_variant(identifier, version, expected):
-    assert ios.variant_for(identifier, version, PACKAGING) == expected
+    assert profiles.choose(identifier, version, PACKAGING.min_ios) == expected
 
 
 def test_no_profile_asks_for_a_variant_before_its_ios():

@@ -128,7 +128,7 @@ def test_documents_match_the_shared_vectors(driver):
 def test_swift_and_python_choose_the_same_variant(driver):
     for identifier in ["iPad16,3", "arm64", "", *(f"iPhone{number},1" for number in range(10, 21))]:
         for version in (16, 17, 18, 26):
-            expected = ios.variant_for(identifier, version, CORNERS)
+            expected = ios.profiles.choose(identifier, version, CORNERS.min_ios)
             assert driver.ask(identifier=identifier, ios=version) == {"variant": expected}
     assert driver.ask()["variant"] in ios.variants(CORNERS)
 

@@ -113,7 +113,7 @@ def test_constant_outputs_are_no_fault_where_the_float_model_has_them_too(
     run, release, monkeypatch
 ):
     monkeypatch.setattr(
-        "ldrdeploy.measure.job.probe_frames", lambda size: np.ones((3, *size, 3), np.uint8)
+        "ldrdeploy.measure.timing.probe_frames", lambda size: np.ones((3, *size, 3), np.uint8)
     )
     checks = run("gate", release(), *GATE, "--json")["verdict"]["checks"]
     assert [check["gate"] for check in checks] == ["release", "device", "outputs", "max-latency-ms"]

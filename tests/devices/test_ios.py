@@ -4,14 +4,15 @@ import json
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from ldrdeploy.devices import protocol
-from ldrdeploy.devices.contract import COMPUTE_UNITS
 from ldrdeploy.devices.ios import xcode
+from ldrdeploy.targets.ios import DESCRIPTION
 
 TOOLS = Path(__file__).with_name("apple_tools.py")
 IPHONE = ("--device", "ios:0000-BEEF", "--team-id", "ABCDE12345")
@@ -63,7 +64,9 @@ def test_each_compute_unit_is_scored_and_timed(phone, quick_copies, run, ios, fr
     (device,) = results["devices"]
     assert device["info"]["soc"] == "Apple A17 Pro"
     assert [(one["variant"], one["placement"]["name"]) for one in device["runs"]] == [
-        (variant, units.name) for variant in ("int8", "int8-weights") for units in COMPUTE_UNITS
+        (variant, units)
+        for variant in ("int8", "int8-weights")
+        for units in DESCRIPTION.compute_units
     ]
     for one in device["runs"]:
         assert one["accuracy"]["drift_mean"] < 1e-4
@@ -143,8 +146,9 @@ class models:
 def test_a_mac_runs_core_ml_itself(run, ios, frames, tmp_path, monkeypatch):
     (tmp_path / "coremltools.py").write_text(CORE_ML)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.setattr("ldrdeploy.devices.local.LocalDevice.targets", ("ios",))
-    monkeypatch.setattr("ldrdeploy.devices.local.COMPUTE_UNITS", COMPUTE_UNITS[1:2])
+    monkeypatch.setattr("ldrdeploy.devices.local.sys", SimpleNamespace(platform="darwin"))
+    one_choice = replace(DESCRIPTION, compute_units=("CPU_AND_NE",))
+    monkeypatch.setattr("ldrdeploy.targets.ios.DESCRIPTION", one_choice)
     monkeypatch.setattr("ldrdeploy.measure.timing.PROCESSES", 1)
     runs = run("bench", ios, "--data", frames, "--json")["devices"][0]["runs"]
     assert {one["variant"] for one in runs} == {"int8", "int8-weights"}

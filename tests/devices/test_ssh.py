@@ -71,7 +71,7 @@ def test_both_artifacts_run_over_one_connection(sshd, board, run, release, frame
     )
     assert sshd.log.read_text().count("Accepted") == logins + 1
     stored = (sshd.folder / "a home/.cache/ldrdeploy/device").iterdir()
-    assert sorted(path.suffix for path in stored) == ["", ".bin", ".py", ".so", ".xml"]
+    assert {path.suffix for path in stored} == {"", ".bin", ".py", ".so", ".xml"}
 
 
 def test_a_user_and_a_port_can_be_named(sshd, board, run, release):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from ldrdeploy.codegen.library.camera import Format, Frame, camera_planes
+from ldrdeploy.targets import get_target
 from ldrdeploy.targets.android import classes
 from tests.packages import java
 from tests.packages.programs import Jvm, from_docs, needs, numbers, run
@@ -56,7 +57,10 @@ def test_documents_match_the_shared_vectors(jvm):
 
 
 def test_every_kind_of_frame_gives_the_librarys_result(outcomes, release, photo):
-    runner, planes = release.runner("android", "int8"), camera_planes(photo)
+    runner, planes = (
+        get_target("android").load(release.artifact("android"), release.manifest.packaging, "int8"),
+        camera_planes(photo),
+    )
     kinds = {
         "rgba": (7, Frame(Format.RGB, [photo], 90)),
         "video": (1, Frame(Format.YUV_709_VIDEO, planes, 90)),
@@ -75,7 +79,11 @@ def test_every_kind_of_frame_gives_the_librarys_result(outcomes, release, photo)
 
 def test_a_renamed_mask_model_lives_in_the_same_app(outcomes, mask_release, photo):
     frame = Frame(Format.YUV_FULL, camera_planes(photo), 90)
-    mask = mask_release.runner("android", "int8").locate(frame)["mask"]
+    mask = (
+        get_target("android")
+        .load(mask_release.artifact("android"), mask_release.manifest.packaging, "int8")
+        .locate(frame)["mask"]
+    )
     np.testing.assert_array_equal(np.float32(outcomes["mask"]), mask.ravel())
     assert outcomes["mask facts"] == [14, 18, pytest.approx(mask[17, 3])]
     assert outcomes["mask version"] == "2-ldrnet+1"

@@ -6,12 +6,13 @@ import pytest
 from ldrdeploy.codegen.library.camera import Format, Frame, camera_input, camera_planes
 from ldrdeploy.core.errors import InputError
 from ldrdeploy.data.resize import resize
+from ldrdeploy.targets import get_target
 from tests.packages.layouts import ROTATIONS
 
 
 @pytest.fixture(scope="module")
 def runner(release):
-    return release.runner("linux", "int8")
+    return get_target("linux").load(release.artifact("linux"), release.manifest.packaging, "int8")
 
 
 @pytest.mark.parametrize("rotation", ROTATIONS)
@@ -30,7 +31,9 @@ def test_corners_are_in_the_pixels_of_the_frame_as_given(runner, photo, rotation
 
 @pytest.mark.parametrize("rotation", ROTATIONS)
 def test_a_mask_lies_as_the_frame_does(mask_release, photo, rotation):
-    runner = mask_release.runner("android", "int8")
+    runner = get_target("android").load(
+        mask_release.artifact("android"), mask_release.manifest.packaging, "int8"
+    )
     upright = runner(resize(photo, (36, 28)))["mask"]
     lying = np.ascontiguousarray(np.rot90(photo, rotation // 90))
     found = runner.locate(Frame(Format.RGB, [lying], rotation))["mask"]

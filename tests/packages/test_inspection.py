@@ -8,6 +8,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from ldrdeploy.core.packaging import Packaging
+from ldrdeploy.graph.storage import load_graph
 from ldrdeploy.targets import android, get_target, linux
 from ldrdeploy.targets.android.archive import zipped
 
@@ -74,7 +75,9 @@ def test_foreign_imports_and_lost_exports(folder):
 
 
 def test_float_kernels_are_a_fault_unless_the_model_was_left_in_float(mask_release, tmp_path):
-    android.build({"int8": mask_release.graph()}, Packaging(), tmp_path)
+    android.build(
+        {"int8": load_graph(mask_release.folder / "graphs/float.npz")}, Packaging(), tmp_path
+    )
     assert android.inspect(tmp_path, Packaging()) == []
 
     for path in tmp_path.glob("*/libldrnet.so"):

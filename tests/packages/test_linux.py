@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from ldrdeploy.codegen.library.camera import Format, Frame, camera_planes
+from ldrdeploy.targets import get_target
 from tests.packages.programs import cmake, needs, numbers, run
 
 
@@ -22,7 +23,7 @@ def test_the_example_reads_raw_video(release, photo, tmp_path):
     program, size = example(release, tmp_path), list(map(str, photo.shape[1::-1]))
     clip = [camera_planes(frame) for frame in (photo, 255 - photo)]
     video = b"".join(plane.tobytes() for planes in clip for plane in planes)
-    runner = release.runner("linux", "int8")
+    runner = get_target("linux").load(release.artifact("linux"), release.manifest.packaging, "int8")
     expected = [[*runner.locate(Frame(Format.YUV_VIDEO, one, 270)).values()] for one in clip]
     found = numbers(run(program, "yuv420p", *size, "270", input=video)).reshape(2, -1)
     np.testing.assert_allclose(found, list(map(np.concatenate, expected)), atol=1e-3)
@@ -39,7 +40,11 @@ def test_the_example_reads_raw_video(release, photo, tmp_path):
 
 def test_the_example_of_a_renamed_mask_model(mask_release, photo, tmp_path):
     program, size = example(mask_release, tmp_path), map(str, photo.shape[1::-1])
-    mask = mask_release.runner("linux", "int8").locate(Frame(Format.RGB, [photo]))["mask"]
+    mask = (
+        get_target("linux")
+        .load(mask_release.artifact("linux"), mask_release.manifest.packaging, "int8")
+        .locate(Frame(Format.RGB, [photo]))["mask"]
+    )
     found = numbers(run(program, "rgb24", *size, "0", input=photo.tobytes()))
     assert found == pytest.approx([(mask > 0.5).mean()], abs=1e-4)
 

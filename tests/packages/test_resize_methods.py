@@ -8,8 +8,9 @@ from ldrdeploy.codegen.templates import resize_facts
 from ldrdeploy.core.errors import InputError
 from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.data.resize import resize
+from ldrdeploy.graph.storage import load_graph
 from ldrdeploy.locate import Locator
-from ldrdeploy.targets import android, linux
+from ldrdeploy.targets import android, get_target, linux
 from tests.packages.layouts import ROTATIONS
 from tests.packages.programs import Jvm, from_docs, needs, numbers
 
@@ -19,7 +20,7 @@ BUILDS = {android: "area", linux: "pillow-bicubic"}
 
 @pytest.fixture(scope="module")
 def folders(release, tmp_path_factory):
-    graphs = {"int8": release.graph(release.manifest.targets["linux"]["int8"].graph)}
+    graphs = {"int8": load_graph(release.folder / release.manifest.targets["linux"]["int8"].graph)}
     built = {target: tmp_path_factory.mktemp(method) for target, method in BUILDS.items()}
     for target, folder in built.items():
         target.build(graphs, PACKAGING, folder, BUILDS[target])
@@ -42,7 +43,7 @@ def test_a_locator_uses_its_own_method_whatever_the_librarys_is(folders, release
     """Libraries of version 0.1.0 are bilinear, whichever method their release was made with."""
     for runner in (
         android.load(folders[android], PACKAGING, "int8"),
-        release.runner("linux", "int8"),
+        get_target("linux").load(release.artifact("linux"), release.manifest.packaging, "int8"),
     ):
         expected = runner(resize(np.rot90(photo, -1), SIZE, method))["scores"]
         assert Locator(runner, SIZE, (2, 3), method)(photo, 90).scores == tuple(expected)

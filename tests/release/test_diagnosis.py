@@ -6,6 +6,8 @@ import onnx
 import pytest
 
 import ldrdeploy
+from ldrdeploy.gates.release import judge_float
+from ldrdeploy.records.accuracy import Diagnosis
 from ldrdeploy.sample import write_sample
 from tests.importer.building import parse
 from tests.release.project import HEADER, run_json
@@ -80,3 +82,16 @@ def test_the_channel_that_holds_the_document_is_named(tmp_path, flags, advice):
     onnx.save(source, tmp_path / "model.onnx")
     found = run_json(f"evaluate {tmp_path}/model.onnx --data {tmp_path}/labels.csv {flags}")
     assert advice in " ".join(found["notes"])
+
+
+def test_a_model_that_is_plainly_fed_wrongly_does_not_pass_above_its_floor(sample):
+    found = ldrdeploy.evaluate(
+        sample / "model.onnx",
+        data=sample / "labels.csv",
+        model_options=ldrdeploy.ModelOptions(normalize="raw"),
+    )
+    assert "with --normalize unit." in found.notes[0]
+    for gain, status in ((0.2, "undecided"), (0.02, None)):
+        diagnosis = Diagnosis(advice="Other flags score better.", gain=gain)
+        verdict = judge_float(found.accuracy[0], diagnosis, ldrdeploy.Limits(min_jaccard=0.1))
+        assert {one.gate: one.status for one in verdict.checks}.get("preprocessing") == status

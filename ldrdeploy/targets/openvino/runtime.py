@@ -13,10 +13,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-# Importing OpenVINO reports to an analytics service, unless this module is missing.
-sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+# Importing OpenVINO reports to an analytics service, unless this module seems to be missing.
+_telemetry = sys.modules.get("openvino_telemetry")
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
 import openvino  # noqa: E402
+
+if _telemetry:  # The application uses it itself.
+    sys.modules["openvino_telemetry"] = _telemetry
 
 ONE_THREAD = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
 """With pinning, every process would queue for the same core."""
