@@ -23,7 +23,7 @@ DEVICE_TABLES = "ldrdeploy.device_limits"
 """The key in `Context.meta` of {device: {limit: value}}."""
 
 _OWNERS = {"out": "release", "csv": "compare"}
-"""Flags that mean another thing to each command, and who gets them from the top of the file."""
+"""Flags whose meaning depends on the command, with the command that a top-level value goes to."""
 
 
 def load(ctx: click.Context, _: click.Parameter, path: Path | None) -> None:

@@ -108,7 +108,7 @@ def _merge(
 
 
 def _overridden(stored: Limits, given: Limits) -> Limits:
-    """The limits that results were measured under, but for those that the user sets now."""
+    """The limits that the results were measured under, overridden by any that are set now."""
     source = click.get_current_context().get_parameter_source
     names = [
         one.name
@@ -129,7 +129,7 @@ def _overridden(stored: Limits, given: Limits) -> Limits:
 
 
 def _typed(*names: str) -> list[str]:
-    """The flags of those of these parameters that are on the command line."""
+    """Return the flags of the named parameters that were typed on the command line."""
     ctx = click.get_current_context()
     return [
         parameter.opts[0]

@@ -37,7 +37,7 @@ _VERBOSE = click.Option(
 
 
 class LazyGroup(click.Group):
-    """Status 1 must mean a failed gate, so nothing else may end in Python's or Click's own 1."""
+    """Exit status 1 means a failed gate, so this keeps Python and Click from exiting with 1."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)

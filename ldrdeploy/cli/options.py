@@ -199,7 +199,7 @@ def limits(*names: str) -> Decorator:
 
 
 def typed(*names: str) -> list[str]:
-    """Those of these parameters that are on the command line."""
+    """Return those of the named parameters that were typed on the command line."""
     source = click.get_current_context().get_parameter_source
     return [name for name in names if source(name) == ParameterSource.COMMANDLINE]
 

@@ -21,7 +21,7 @@ def print_json(value: Any) -> None:
 
 
 def print_release(release: "Release", out: Path, as_json: bool) -> None:
-    """What a stage wrote, which it was asked to put in `out`."""
+    """Print a summary of `release`, and say so if it could not be put in `out`."""
     from ldrdeploy.core.progress import say
     from ldrdeploy.report.release import print_summary
 

@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 Key = tuple[Any, ...]
-"""The stage's name and all that its result depends on, each with a `repr` that tells it whole."""
+"""A stage's name and everything that its result depends on. Keys are compared by `repr`."""
 
 MAX_BYTES = 2 << 30
 _DIGEST = hashlib.sha256().digest_size

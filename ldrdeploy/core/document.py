@@ -24,21 +24,21 @@ class Document:
     corners: Points
     """(4, 2): the document's own tl, bl, br, tr in the frame's pixels, possibly outside it."""
     scores: Sequence[float] = ()
-    """The logits of every class head, end to end."""
+    """The logits of all class heads, one head after the other."""
     class_heads: Sequence[int] = ()
-    """The heads' widths."""
+    """The number of logits in each head."""
     mask: NDArray[np.float32] | None = None
     """A mask model's probabilities, at the model's size. The corners are fitted to them."""
 
     @classmethod
     def of(cls, outputs: Mapping[str, NDArray[Any]], class_heads: Sequence[int]) -> "Document":
-        """From a corner model's outputs as they are, so with its corners in fractions."""
+        """Read a corner model's raw outputs. The corners stay in fractions of the frame."""
         scores = tuple(map(float, outputs.get("scores", ())))
         return cls(outputs["corners"].reshape(4, 2).astype(float), scores, class_heads)
 
     @property
     def classes(self) -> list[int]:
-        """Each head's choice. The first of equal scores wins."""
+        """The class that each head chooses. Among equal scores, the first wins."""
         return [int(logits.argmax()) for logits in self._heads()]
 
     @property
@@ -103,6 +103,6 @@ class Document:
         return np.asarray(warped, np.uint8)
 
     def _heads(self) -> list[NDArray[np.float64]]:
-        """A single logit z stands for the pair (0, z)."""
+        """Split the scores into heads. A head of one logit z stands for the pair (0, z)."""
         heads = np.split(np.asarray(self.scores, float), np.cumsum(self.class_heads, dtype=int))
         return [np.append(0.0, head) if len(head) == 1 else head for head in heads[:-1]]

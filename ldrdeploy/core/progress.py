@@ -76,5 +76,5 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
 
 
 def say(sentence: str, style: str = "dim") -> None:
-    """A line that stays, also in a log."""
+    """Print a line that stays on the terminal, and that a log gets too."""
     console.print(Text(printable(sentence), style), soft_wrap=True)

@@ -24,12 +24,12 @@ _HOLD_FIXED = (
     f"trap '' HUP PIPE; if {_FIXED} true >/dev/null 2>&1; "
     f"then echo on; cat >/dev/null; {_FIXED} false; fi"
 )
-"""The device restores the mode itself when its input ends, so also when its cable is pulled."""
+"""The phone leaves fixed-performance mode when this script's input ends, even if unplugged."""
 _NO_PROGRAM = (
     "no adb server is running, and there is no adb to start one; install Android's platform "
     "tools (on a Mac: brew install android-platform-tools), or name a server with --adb-server"
 )
-"""adbutils brings no adb where it has no wheel, as on Apple silicon."""
+"""adbutils has no wheel for some hosts, such as Apple silicon, and then brings no adb."""
 _REMEDIES = {
     "unauthorized": "it is unauthorised; unlock it and accept the USB debugging prompt",
     "offline": "it is offline; plug it in again",
@@ -82,7 +82,7 @@ class AdbDevice(RemoteDevice):
                 holder.outcome()
 
     def shared_core(self, placement: Placement, turn: int) -> Placement:
-        """Android parks single cores as it likes, so processes get their whole cluster."""
+        """Android may switch single cores off at any time, so a process gets its whole cluster."""
         return placement
 
 
@@ -120,7 +120,7 @@ class _PlainConnection(AdbConnection):
 
 
 class _ShellChannel(Channel):
-    """adb's second shell protocol, which adbutils reads but has no way to write."""
+    """Version 2 of adb's shell protocol. adbutils can read it, but cannot write to it."""
 
     def __init__(self, connection: socket.socket) -> None:
         super().__init__(connection)

@@ -22,7 +22,7 @@ EXIT_SECONDS = 2.0
 
 
 class Channel:
-    """Raises TimeoutError past a deadline. A process that has gone reads as the end of output."""
+    """Raises TimeoutError after a deadline. If the process has died, its output simply ends."""
 
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
@@ -35,7 +35,7 @@ class Channel:
                 rest = rest[self._wait(self.connection.send, rest, deadline) :]
 
     def read(self, deadline: float) -> bytes:
-        """Some of standard output; nothing at its end."""
+        """The next part of standard output, or no bytes once that has ended."""
         try:
             return self._wait(self.connection.recv, 1 << 18, deadline)
         except ConnectionError:
@@ -46,7 +46,7 @@ class Channel:
             self.connection.shutdown(socket.SHUT_WR)
 
     def outcome(self) -> tuple[int | None, str]:
-        """Once output has ended: the exit status, None if contact was lost, and standard error."""
+        """After the output has ended: the exit status (None if contact was lost) and stderr."""
         raise NotImplementedError
 
     def close(self) -> None:
@@ -69,7 +69,7 @@ class Channel:
 
 
 class ProcessChannel(Channel):
-    """A process on this host, in a session of its own so that Ctrl-C leaves its ending to us."""
+    """A process on this host. It has its own session, so Ctrl-C reaches us and not the process."""
 
     def __init__(self, command: Sequence[str], lost_status: int | None = None) -> None:
         _log.debug("Starting %s", command)

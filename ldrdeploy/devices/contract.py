@@ -49,13 +49,13 @@ class Session(Protocol):
         """One frame's outputs, and how long they took."""
 
     def time(self, count: int, period: int = 0) -> list[int]:
-        """Run the last frame `count` times, back to back or one every `period`."""
+        """Time `count` runs of the last frame, back to back or one every `period` nanoseconds."""
 
     def profile(self, count: int) -> list[tuple[str, list[int]]]:
-        """`count` times for each layer; nothing where the engine does not tell."""
+        """Time each layer `count` times. The list is empty if the engine cannot do that."""
 
     def peak_memory(self) -> int | None:
-        """The most bytes that the process has grown by since before it loaded the artifact."""
+        """How far the process's memory has grown at most, in bytes, since before the load."""
 
 
 class _SessionRunner:
@@ -70,27 +70,27 @@ class _SessionRunner:
 
 class Device(ABC):
     info: DeviceInfo
-    """Known once the device is described or claimed."""
+    """It is set by `describe` and by `claim`."""
     systems: tuple[System, ...]
     """The operating systems whose artifacts it runs."""
     abi = ""
-    """Empty where that is not known without contacting the device."""
+    """The ABI, if that is known without contacting the device."""
     accuracy_only = False
     """Whether it exists to check outputs, so that nobody expects it to give times."""
     can_pace = True
     """Whether runs can follow each other without a gap, or at a given period."""
     burst_seconds = 0.1
-    """Long enough that the gap between two requests does not let the clock speed fall."""
+    """The length of one burst of runs. It keeps the clock speed from falling between requests."""
 
     def __init__(self, name: str, access: Access) -> None:
         self.name, self.access = name, access
         self.kind, _, self.address = name.partition(":")
         self.notes: list[str] = []
-        """What a verdict should say of this device, as clauses."""
+        """What the verdict should mention about this device. Each follows "On NAME, "."""
 
     @abstractmethod
     def describe(self) -> None:
-        """Set `info`."""
+        """Ask the device what it is, and set `info`."""
 
     @abstractmethod
     def claim(self) -> AbstractContextManager[None]:
@@ -98,11 +98,11 @@ class Device(ABC):
 
     @abstractmethod
     def start(self, artifact: Artifact, placement: Placement) -> AbstractContextManager[Session]:
-        """A fresh process."""
+        """Start a fresh process that has loaded `artifact`."""
 
     @property
     def targets(self) -> list[str]:
-        """Those that it may run, as far as is known without contacting it."""
+        """The targets that it may be able to run, as far as is known without contacting it."""
         return [name for name in TARGETS if self.runs(get_target(name).DESCRIPTION, self.abi)]
 
     def runs(self, target: Description, abi: str) -> bool:
@@ -110,7 +110,7 @@ class Device(ABC):
         return abi in abis if abi else bool(abis)
 
     def placements(self, artifact: Artifact) -> list[Placement]:
-        """Where `artifact` can run, the one that gates first; none if it is not for this device."""
+        """The cores or compute units on which `artifact` can run here. The first one is gated."""
         target = artifact.description
         if not self.runs(target, self.info.abi):
             return []
@@ -118,7 +118,7 @@ class Device(ABC):
 
     @contextmanager
     def runner(self, artifact: Artifact, placement: Placement) -> Iterator[Runner]:
-        """A fresh process, for its outputs alone."""
+        """Start a fresh process whose outputs are wanted, and not its times."""
         with self.start(artifact, placement) as session:
             yield _SessionRunner(session, self.info.provenance)
 
@@ -130,15 +130,15 @@ class Device(ABC):
         return True
 
     def check(self) -> None:  # noqa: B027
-        """Raise InputError for what can be seen to be wrong without contacting the device."""
+        """Raise InputError for any mistake that shows without contacting the device."""
 
     def shared_core(self, placement: Placement, turn: int) -> Placement:
-        """Where two processes that are compared run: on one core, since cores differ in load."""
+        """Put two processes that are being compared on one core, since cores differ in load."""
         cpus = placement.cpus
         return placement.model_copy(update={"cpus": cpus and (cpus[turn % len(cpus)],)})
 
     def widened(self, placement: Placement) -> Placement:
-        """`placement`, with further clusters if its own has fewer cores than it has threads."""
+        """Add further clusters to `placement` if it has fewer cores than threads."""
         cpus, names = placement.cpus, [placement.name]
         for cluster in self.info.clusters:
             if 0 < len(cpus) < placement.threads and not set(cluster.cpus) & set(cpus):

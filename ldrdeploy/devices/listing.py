@@ -14,7 +14,7 @@ from ldrdeploy.records.results import DeviceResults
 
 
 def survey(names: Sequence[str], access: Access) -> tuple[list[DeviceResults], list[str]]:
-    """The named devices, or else all that can be found; and where looking for them failed."""
+    """Describe the named devices, or else all that can be found. Also return search errors."""
     failures: list[str] = []
     devices = [get_device(name, access) for name in names or _discover(access, failures)]
     with ThreadPoolExecutor() as pool:

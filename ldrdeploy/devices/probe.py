@@ -96,7 +96,7 @@ def read_condition(text: str) -> Condition:
 
 
 def _numbers(ranges: str) -> list[int]:
-    """[0, 1, 2, 5] for "0-2,5"."""
+    """Expand a list of CPUs such as "0-2,5" into [0, 1, 2, 5]."""
     found = re.findall(r"(\d+)(?:-(\d+))?", ranges)
     return [number for low, high in found for number in range(int(low), int(high or low) + 1)]
 

@@ -21,13 +21,13 @@ _building = threading.Lock()
 
 
 def runner(abi: str) -> Path:
-    """A static program that needs only the kernel."""
+    """Build the static program that runs a library. It needs nothing but the Linux kernel."""
     flags = ("-fno-pic", "-fno-builtin")
     return _build("runner", TRIPLES[abi], flags, ("-static", "-z", "max-page-size=65536"))
 
 
 def instruction_counter(qemu_major: int) -> Path:
-    """A plugin for the QEMU on this host."""
+    """Build the plugin that counts instructions in this host's QEMU."""
     version = 1 if qemu_major < 9 else 2 if qemu_major == 9 else 4
     flags = (f"-DPLUGIN_VERSION={version}", "-fvisibility=default")
     return _build("instruction_counter", TRIPLES[HOST_MACHINE], flags, ("-shared",))

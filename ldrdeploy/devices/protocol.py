@@ -33,7 +33,7 @@ from ldrdeploy.records.devices import Placement
 
 Operation = IntEnum("Operation", "OPEN INFER TIME PROFILE MEMORY LOCK")
 PATIENCE_SECONDS = 30
-"""For one request, on top of ten times what its runs should take."""
+"""How long one request may take, on top of ten times the expected time of its runs."""
 
 _MAGIC, _HEADER = b"LDR1", struct.Struct("<4sII")
 _NAME_BYTES = 64
@@ -177,7 +177,7 @@ class RunnerSession:
 
 
 def last_words(errors: str) -> str:
-    """The end of a process's standard error, to follow a sentence."""
+    """The last two lines of a process's standard error, as a clause to end a message with."""
     lines = [line.strip() for line in errors.splitlines() if line.strip()]
     return f": {' '.join(lines[-2:]).rstrip('.')[-400:]}" if lines else ""
 

@@ -122,7 +122,7 @@ def count_instructions(
     cpu: str = "",
     name: str = "ldrnet",
 ) -> InstructionCount:
-    """Of one inference after the first, and of its steps, each with about 30 of the runner's."""
+    """Count one inference after the first, and each kernel. The runner adds about 30 to each."""
     cpu = cpu or _default_cpu(library)
     with _converse(library, cpu, name, instruction_set, counting=True) as conversation:
         session = _open(conversation, rgb, outputs, threads=1)

@@ -13,13 +13,13 @@ from ldrdeploy.devices.protocol import Operation
 from ldrdeploy.devices.shell import ShellDevice
 
 KEPT_FILES = 12
-"""The runners and models that stay on a device, so that the next job need not push them."""
+"""How many pushed files stay on a device, so that the next job need not push them again."""
 
 
 class RemoteDevice(ShellDevice):
     store_word: str
     lock_word: str
-    """Each names a folder to the device's shell."""
+    """The folders for pushed files and for the lock, as the device's shell should expand them."""
 
     def __init__(self, name: str, access: Access) -> None:
         super().__init__(name, access)

@@ -31,7 +31,7 @@ class ShellDevice(Device):
         return str(file.absolute())
 
     def run(self, script: str, stdin: bytes = b"") -> str:
-        """What `script` prints, without what a login script does."""
+        """Run `script` and return what it prints. What a login script prints is left out."""
         seconds = protocol.PATIENCE_SECONDS + len(stdin) / _SLOWEST_BYTES_A_SECOND
         deadline = time.monotonic() + seconds
         with self.spawn(f"echo {_BEGIN}; {{ {script}; }} && echo {_END}") as channel:

@@ -21,7 +21,7 @@ class SshDevice(RemoteDevice):
     systems = ("linux",)
     store_word = "${XDG_CACHE_HOME:-$HOME/.cache}/ldrdeploy/device"
     lock_word = "${LDRDEPLOY_LOCKS:-/tmp}/ldrdeploy-local.lock"
-    """The one that `local` takes on that host."""
+    """This is the same lock that a `local` job on that host would take."""
 
     def __init__(self, name: str, access: Access) -> None:
         super().__init__(name, access)

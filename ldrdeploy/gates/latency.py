@@ -16,10 +16,10 @@ from ldrdeploy.records.results import Timing
 from ldrdeploy.records.verdict import Check, Interval, Status
 
 LOOKS = (6, 8, 12, 18, 26, 40)
-"""The numbers of processes after which a verdict is tried; even, so that order is balanced."""
+"""After how many processes a verdict is tried. Even numbers let each release go first as often."""
 _RISK = 0.01 / len(LOOKS)
 _LARGE_LAB = 64
-"""Sampling goes on until a failure would stand among this many comparisons, merged later."""
+"""Sampling goes on until a failure would still stand if merged with this many comparisons."""
 
 
 def slowdown(candidate: Timing, baseline: Timing, comparisons: int) -> Interval:
@@ -43,14 +43,14 @@ def p90_ms(timing: Timing, comparisons: int) -> Interval:
 
 
 def log_percentiles(timing: Timing, percent: int) -> list[float]:
-    """Of each process, in milliseconds."""
+    """The logarithm of each process's percentile, in milliseconds."""
     return [math.log(np.percentile(one.times, percent) / 1e6) for one in timing.processes]
 
 
 def geometric_mean(
     logs: Sequence[float], low_risk: float, high_risk: float, less: float = 0
 ) -> Interval:
-    """With a t interval, whose bounds are wrong with the given chances."""
+    """The geometric mean minus `less`. Each bound of its t interval errs with the given chance."""
     mean = float(np.mean(logs))
     if len(logs) < 2:
         return Interval(value=math.exp(mean) - less)

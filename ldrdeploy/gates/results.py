@@ -264,12 +264,12 @@ def _why_unmeasured(results: Results, run: Run) -> str:
 
 
 def _has_labels(results: Results) -> bool:
-    """Where the float model's record is lost, the stricter answer is given."""
+    """Whether the frames had labels. If that record is lost, this assumes so, which is stricter."""
     return results.reference.labelled if results.reference else results.data is not None
 
 
 def _latency_gates(results: Results, device: str) -> list[str]:
-    """Those that were asked for."""
+    """The latency checks that the request calls for on this device."""
     gates = ["max-slowdown"] if results.baseline else []
     if results.limits.for_device(device).max_latency_ms is not None:
         gates.append("max-latency-ms")

@@ -53,14 +53,14 @@ class Batch:
     locator: Locator
     rotation: int = 0
     every: int = 1
-    """Of a video, the step from one frame that is looked at to the next."""
+    """Only every Nth frame of a video is looked at."""
     guide: Sequence[float] | None = None
     overlays: Path | None = None
     crops: Path | None = None
     crop_size: Size | None = None
 
     def run(self, files: Sequence[Path]) -> Iterator[Record]:
-        """Records in order. A file that cannot be read gives one with `error`."""
+        """Yield a record for each frame, in order. An unreadable file gives one with `error`."""
         if self.crop_size and not _fits(self.crop_size):
             raise InputError("--crop-size is larger than an image can be.")
         check_files(self._pictures(files), files)
@@ -130,7 +130,7 @@ class Batch:
 
 
 def _number(value: float) -> float | None:
-    """JSON has no NaN."""
+    """Turn NaN into None, since JSON has no NaN."""
     return round(value, 6) if math.isfinite(value) else None
 
 

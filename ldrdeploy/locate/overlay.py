@@ -9,7 +9,7 @@ from ldrdeploy.core.document import Document
 _OUTLINE = (0, 200, 83)
 _TOP = (255, 64, 0)
 _FAR = 1 << 20
-"""OpenCV draws in 32-bit integers."""
+"""Coordinates are held within this range, since OpenCV draws with 32-bit integers."""
 
 
 def overlay(frame: NDArray[np.uint8], document: Document) -> NDArray[np.uint8]:

@@ -23,13 +23,13 @@ class Mistakes(BaseModel, frozen=True):
     frames: int
     float_frames: int
     excess: Interval
-    """The subject's rate less the float model's, in the class where it is surely highest."""
+    """The subject's rate minus the float model's, in the class with the highest lower bound."""
     among: str = ""
-    """That class; empty for all frames."""
+    """The name of that class. It is empty if the figure is for all frames."""
     labelled: bool
     """Whether labels say what is right. Otherwise the float model does, and so never errs."""
     observed: float | None = None
-    """The subject's rate less the float model's, over all frames on which it could have erred."""
+    """The subject's rate minus the float model's, over all frames on which it could have erred."""
     chances: int = 0
     """The number of those frames."""
     worst: Frames = ()
@@ -48,11 +48,11 @@ class ClassScore(BaseModel, frozen=True):
 
 
 class WorstClass(BaseModel, frozen=True):
-    """The class of documents in which a figure is most surely bad."""
+    """The class of documents whose interval lies furthest on the bad side."""
 
     name: str
     measured: Interval
-    """Its confidence is raised to allow for the number of classes."""
+    """The interval is widened to allow for the number of classes."""
     worst: Frames
 
 
@@ -87,7 +87,7 @@ class Accuracy(BaseModel, frozen=True):
     """The mean of `metric`."""
     drop: Interval
     drift_mean: float | None
-    """In pixels of the model's input, where the float model sees a document."""
+    """Drift is in pixels of the model's input, wherever the float model sees a document."""
     drift_p99: float | None
     missed: int
     false: int
@@ -105,9 +105,9 @@ class Accuracy(BaseModel, frozen=True):
     """The share of the documents that the float model finds and this subject does not."""
     classes: list[ClassScore]
     worst_class: WorstClass | None = None
-    """By the float model's score, or by an artifact's drop."""
+    """For the float model this goes by the score, and for an artifact by the drop."""
     worst: list[FrameScore]
-    """The float model's lowest scores; an artifact's largest drops."""
+    """The frames with the float model's lowest scores, or with an artifact's largest drops."""
     broken: Frames = ()
     """Frames on which an output is NaN or infinite."""
 

@@ -11,10 +11,10 @@ class Placement(BaseModel, frozen=True):
     name: str
     """A cluster of cores, or Core ML's compute units."""
     cpus: tuple[int, ...] = ()
-    """The cores to pin to; none where the system chooses."""
+    """The cores to pin the process to. If there are none, the system chooses."""
     threads: int = 1
     instruction_set: str = ""
-    """The one to force; empty lets the library choose, as it does in an app."""
+    """The instruction set to force. If it is empty the library chooses, as it does in an app."""
 
 
 class DeviceInfo(BaseModel, frozen=True):
@@ -25,17 +25,17 @@ class DeviceInfo(BaseModel, frozen=True):
     features: tuple[str, ...] = ()
     """The CPU's extensions that matter to INT8 inference."""
     clusters: tuple[Placement, ...] = ()
-    """The fastest first."""
+    """The groups of equal cores, with the fastest first."""
     provenance: Provenance = "device"
     fixed_performance: bool = False
 
 
 class Condition(BaseModel, frozen=True):
     thermal: str = "unknown"
-    """"none", or the system's word for how far it throttles."""
+    """How far heat is throttling the device, in the system's own word, or "none"."""
     celsius: float | None = None
     battery: int | None = None
-    """Percent."""
+    """The battery's charge, in percent."""
 
     @property
     def throttled(self) -> bool:

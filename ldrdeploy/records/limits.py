@@ -42,13 +42,13 @@ class Limits:
     max_drop: float = 0.005
     """Mean Jaccard lost against the float model."""
     min_jaccard: float = 0.7
-    """The float model's floor."""
+    """The lowest mean Jaccard that the float model may have."""
     max_regression: float = 0.005
     """Mean Jaccard lost against the baseline release."""
     max_slowdown: float = 0.05
     """Growth of the median latency over the baseline's. A negative one demands a speed-up."""
     max_latency_ms: float | None = None
-    """The ceiling of the 90th percentile."""
+    """The highest 90th percentile of latency that is allowed."""
     max_size_growth: float = 0.10
     """Growth of a target's files over the baseline's."""
     per_device: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
@@ -66,7 +66,7 @@ class Limits:
     """The share of found documents that get another class than their label's."""
 
     def for_device(self, device: str) -> "Limits":
-        """These limits, under those of the device's kind ("adb"), under the device's own."""
+        """A device's limits. Its own override those of its kind, which override the rest."""
         kind = device.partition(":")[0]
         own: dict[str, Any] = {**self.per_device.get(kind, {}), **self.per_device.get(device, {})}
         return replace(self, **own, per_device={})

@@ -42,9 +42,9 @@ class RaisedLayer(BaseModel, frozen=True):
 
     name: str
     error_share: float
-    """Of the squared error of the model in INT8 throughout."""
+    """The share of the all-INT8 model's squared error that keeping it in float removed."""
     work_share: float
-    """Of the model's multiply-adds."""
+    """Its share of the model's multiply-adds."""
 
 
 class Variant(BaseModel, frozen=True):
@@ -55,7 +55,7 @@ class Variant(BaseModel, frozen=True):
     constraints: Constraints
     raised: tuple[RaisedLayer, ...] = ()
     raised_time: float | None = None
-    """This variant's time on the host, as a multiple of its time with no layer raised."""
+    """This variant's time on the host, as a multiple of its time with every layer in INT8."""
     float_time: float | None = None
     """This variant's time on the host, as a multiple of its time with every layer in float."""
 
@@ -69,7 +69,7 @@ class Manifest(BaseModel, frozen=True):
     tool: Literal["ldrdeploy"] = "ldrdeploy"
     format: int = FORMAT
     sha256: str = ""
-    """Of this file, with this field empty."""
+    """The hash of this file, taken while this field was empty."""
     stage: Stage = "release"
     """The last stage that ran. Only "release" has passed through the gates."""
     verdict: Verdict = Verdict()

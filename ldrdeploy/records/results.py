@@ -49,9 +49,9 @@ class Timing(BaseModel):
     mode: Mode = "burst"
     processes: list[Process] = Field(default_factory=list, min_length=1)
     condition: Condition = Condition()
-    """At the end."""
+    """The device's condition when the timing ended."""
     curve: list[Moment] = []
-    """Of a sustained run."""
+    """Latency and heat over time. Only a sustained run has this."""
 
     @property
     def milliseconds(self) -> np.ndarray:
@@ -60,7 +60,7 @@ class Timing(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def summary(self) -> dict[str, float | None]:
-        """Percentiles over all runs; the rest are medians over processes."""
+        """The percentiles are over all runs. The other figures are medians over processes."""
         loads, firsts = np.array([(one.load, one.first_run) for one in self.processes]).T / 1e6
         peaks = [one.peak_bytes for one in self.processes if one.peak_bytes is not None]
         return {
@@ -79,24 +79,24 @@ class Run(BaseModel):
     precision: str
     placement: Placement
     gated: bool
-    """Whether this is the fastest cluster, or the shipped variant and compute units."""
+    """Whether limits apply to this run: the fastest cluster, or the shipped variant and units."""
     engine: str = ""
     instruction_set: str = ""
     outputs: Literal["sound", "flat", "constant", "not finite"] | None = None
-    """On a few unlike frames. "flat" is constant where the float model's hardly change either."""
+    """What a few different frames gave. "flat" means constant, but so are the float model's."""
     accuracy: Accuracy | None = None
     regression: Regression | None = None
     """The score lost against the baseline on this device."""
     timings: list[Timing] = []
     baseline: Timing | None = None
-    """Interleaved with `timings[0]`, process by process and burst by burst."""
+    """The baseline's times, taken in turns with `timings[0]`, burst by burst."""
     baseline_precision: str = ""
     layers: list[tuple[str, float]] = []
     """Each layer's median time, in nanoseconds."""
     instructions: int | None = None
     layer_instructions: list[tuple[str, int]] = []
     untimed: str = ""
-    """Why there are no timings, where that is no fault."""
+    """Why there are no timings, if the reason is not a fault."""
     fault: str = ""
 
     @model_validator(mode="after")
@@ -127,7 +127,7 @@ class DeviceResults(BaseModel):
     """Whether the device exists to check outputs, as QEMU does, and is not expected to be timed."""
     info: DeviceInfo | None = None
     condition: Condition = Condition()
-    """At the start."""
+    """The device's condition before anything ran."""
     planned: list[str] = []
     """The titles of the runs that the request calls for on this device."""
     runs: list[Run] = []
@@ -162,7 +162,7 @@ class Results(BaseModel):
     data: str | None = None
     """The fingerprint of the frames."""
     reference: Accuracy | None = None
-    """The float model on those frames."""
+    """The float model's accuracy on those frames."""
     notes: tuple[str, ...] = ()
     requested: tuple[str, ...] = ()
     """The names of the devices that were asked for."""

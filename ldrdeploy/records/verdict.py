@@ -24,7 +24,7 @@ class Status(StrEnum):
 
 
 def worst(statuses: Iterable[Status]) -> Status:
-    """A failure outranks undecided, and where nothing was checked nothing passes."""
+    """The worst status, with a failure worse than undecided. An empty list is undecided."""
     found = set(statuses)
     if Status.FAIL in found:
         return Status.FAIL
@@ -49,7 +49,7 @@ class Interval(BaseModel, frozen=True):
         return Status.PASS if self.low is not None and self.low >= limit else Status.UNDECIDED
 
     def within(self, floor: float, ceiling: float) -> "Interval":
-        """Without the parts that the quantity cannot reach."""
+        """This interval, cut down to the range of values that the quantity can take."""
         if self.low is None or self.high is None:
             return self
         return Interval(value=self.value, low=max(self.low, floor), high=min(self.high, ceiling))

@@ -15,7 +15,7 @@ TERMS = (
 )
 _FIGURES = ("Drop [95% interval]", "Drift px, mean / p99", "Missed", "False")
 _BRIEF_FIGURES = ("Drop", "Drop\nat most", "Drift px\nmean/p99", "Missed\n/false")
-"""To fit a terminal of 80 columns."""
+"""Shorter headings, which fit a terminal of 80 columns."""
 
 Table = tuple[Sequence[str], list[list[str]]]
 """Headings and rows."""
@@ -30,7 +30,7 @@ def overview(records: Sequence[Accuracy], brief: bool = False) -> Table:
 
 
 def classes(records: Sequence[Accuracy], brief: bool = False) -> Table:
-    """Class by class, and within each in the order of `records`."""
+    """A row for each class and model, grouped by class."""
     rows = [
         [
             f"{row.name} ({row.frames})",
@@ -130,7 +130,7 @@ def _figures(record: Accuracy, score: Accuracy | ClassScore, brief: bool) -> lis
 
 
 def _table(first: Sequence[str], rows: list[list[str]], brief: bool) -> Table:
-    """Without the columns that no row fills."""
+    """Build the table, leaving out the columns that are empty in every row."""
     headings = (*first, *(_BRIEF_FIGURES if brief else _FIGURES))
     filled = [any(column) for column in zip(*rows, strict=True)]
     return list(compress(headings, filled)), [list(compress(row, filled)) for row in rows]

@@ -20,7 +20,7 @@ LAYER_HEADINGS = ("Layer", "Cost", "Share")
 
 
 def rows(*merged: Results) -> list[list[str]]:
-    """Under `HEADINGS`: a row for each timing, and one for each gated run that has none."""
+    """The rows for `HEADINGS`: one for each timing, and one for each gated run without any."""
     found = []
     for label, _, device in label_devices(merged):
         for run in device.runs:
@@ -86,7 +86,7 @@ def layer_rows(run: Run, costliest: int | None = None) -> list[list[str]]:
 
 
 def recommendations(*merged: Results) -> list[str]:
-    """For each iPhone, a variant and compute units whose every process beat the Swift package's."""
+    """For each iPhone, name any choice that beat the Swift package's own in every process."""
     found = []
     for label, results, device in label_devices(merged):
         limit = results.limits.for_device(device.name).max_drop
@@ -108,7 +108,7 @@ def recommendations(*merged: Results) -> list[str]:
 
 
 def instruction_set(run: Run, timing: Timing | None) -> str:
-    """A baseline may have chosen another than the release."""
+    """The instruction set that ran. A baseline may have chosen another one than the release."""
     return (timing and timing.processes[0].instruction_set) or run.instruction_set
 
 

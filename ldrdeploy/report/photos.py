@@ -22,7 +22,7 @@ class Photo(NamedTuple):
 
 
 def read_photos(frames: Iterable[FrameScore], data: Path) -> dict[str, Photo]:
-    """By the frame's name."""
+    """Read the photo of each of `frames` from the dataset at `data`, by the frame's name."""
     from PIL import Image
 
     from ldrdeploy.data import load_dataset, read_frame

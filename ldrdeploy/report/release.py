@@ -126,7 +126,7 @@ def _latency(release: Release, results: Results) -> Table:
 
 
 def _settings(manifest: Manifest) -> dict[str, str]:
-    """By flag."""
+    """The settings that the release was made with, by the name of their flag."""
     settings = {
         **manifest.model.options,
         "resize": manifest.resize,

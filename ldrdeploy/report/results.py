@@ -14,7 +14,7 @@ _COSTLIEST_LAYERS = 5
 
 
 def reports(merged: Sequence[Results], verdict: Verdict) -> dict[str, str]:
-    """By file name."""
+    """The text of each report on `merged`, by file name."""
     return {
         JUNIT: junit(verdict, merged[0].release.name),
         SUMMARY: results_summary(merged, verdict),

@@ -45,7 +45,7 @@ class PhoneSession:
         return [self._complete(self._predict())[1] for _ in range(count)]
 
     def profile(self, count: int) -> list[tuple[str, list[int]]]:
-        """Core ML only estimates the cost of its operations."""
+        """There is no profile, because Core ML only estimates the cost of its operations."""
         return []
 
     def peak_memory(self) -> None:
@@ -68,7 +68,7 @@ class PhoneSession:
 
 
 class _Courier(remote_device._RemoteService):
-    """Unlike coremltools' own, it has a deadline, prints nothing and leaves no frame on the Mac."""
+    """Carries messages. Unlike coremltools' own, it times out, is silent and stores no frame."""
 
     def __init__(self, phone: Phone, mail: Path) -> None:
         self._phone, self.working_directory = phone, mail

@@ -24,7 +24,7 @@ _API_KEY = {
     "APP_STORE_CONNECT_KEY_ID": "-authenticationKeyID",
     "APP_STORE_CONNECT_ISSUER_ID": "-authenticationKeyIssuerID",
 }
-"""With these, Xcode fetches a profile although nobody is signed in to it."""
+"""With these variables set, Xcode can fetch a provisioning profile while nobody is signed in."""
 
 
 def _at(group: str, key: str) -> str:
@@ -58,7 +58,7 @@ def list_phones(asker: str) -> list[Listing]:
 
 
 def runner_workspace() -> Path:
-    """Only coremltools' wheel for macOS has it."""
+    """The runner app's project comes only with coremltools' wheel for macOS."""
     return Path(str(files("coremltools")), "modelrunner", "ModelRunner.xcworkspace")
 
 
@@ -69,7 +69,7 @@ class Phone:
     bundle: str
 
     def connect(self) -> None:
-        """Any request brings the tunnel up."""
+        """Send a harmless request, since any request opens the tunnel to the phone."""
         self._control("info", "details")
 
     def build_runner(self, udid: str, team: str, folder: Path) -> Path:

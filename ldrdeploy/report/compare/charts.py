@@ -38,7 +38,7 @@ class Axis:
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
-        """Places and labels."""
+        """The position and the label of each tick."""
         if self.log and self.high > 6 * self.low:
             values = np.outer(10.0 ** np.arange(-4, 6), (1, 2, 5)).ravel()
         else:
@@ -50,7 +50,7 @@ class Axis:
 
 
 def distributions(rows: Sequence[Row]) -> dict[str, Any] | None:
-    """A lane for each row, with its histogram and percentiles."""
+    """A strip for each row, with its histogram and percentiles."""
     timed = [(row, row.timing.milliseconds) for row in rows if row.timing]
     if not timed:
         return None

@@ -32,12 +32,12 @@ class Row:
     is_baseline: bool = False
     versus: "Row | None" = None
     ratio: Interval | None = None
-    """Of the median time to that of `versus`."""
+    """This row's median time divided by that of `versus`."""
     unlike: list[str] = field(default_factory=list)
 
     @property
     def traits(self) -> dict[str, Any]:
-        """What has to be equal for a ratio to speak of the device or the release alone."""
+        """What must be equal in two rows for their ratio to reflect only the device or release."""
         run, core_ml = self.run, self.run.engine == "Core ML"
         return {
             "engine": run.engine,
@@ -177,7 +177,7 @@ def _distance(row: Row, other: Row) -> tuple[Any, ...]:
 
 
 def _ratio(row: Row, other: Row) -> Interval:
-    """Paired where the two took turns, and otherwise by Welch's interval."""
+    """The ratio of median times: paired if the two took turns, and else with Welch's interval."""
     assert row.timing and other.timing
     if other.is_baseline and other.run is row.run:
         return geometric_mean(paired_logs(row.timing, other.timing), _RISK, _RISK)
