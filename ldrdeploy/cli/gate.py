@@ -9,7 +9,7 @@ from ldrdeploy.cli import measuring, options
 from ldrdeploy.cli.access import access
 from ldrdeploy.cli.output import exit_with, print_json
 from ldrdeploy.cli.values import EXISTING
-from ldrdeploy.records.limits import NEEDS, Limits, lacks, refuse_unchecked
+from ldrdeploy.records.limits import Limits, lacks
 
 
 @click.command("gate")
@@ -93,7 +93,7 @@ def _merge(
         if results.command == "gate":
             labels = results.reference and results.reference.labelled
             lacking = lacks(data=results.data, labels=labels, baseline=results.baseline)
-            refuse_unchecked(options.typed(*NEEDS), lacking)
+            options.checkable(limits, lacking)
         results.limits = _overridden(results.limits, limits)
     verdict = judge(merged, required)
     if out:
