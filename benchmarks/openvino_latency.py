@@ -10,9 +10,7 @@ import click
 from benchmarks import peers, workload
 from benchmarks.timing import OURS, interleave
 from ldrdeploy.cli import options
-from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.importer import ModelOptions
-from ldrdeploy.targets import openvino as target
 
 
 @click.command(help=__doc__)
@@ -21,10 +19,9 @@ from ldrdeploy.targets import openvino as target
 @click.option("--rounds", type=click.IntRange(1), default=30, show_default=True)
 def main(models: tuple[str, ...], model_options: ModelOptions, rounds: int) -> None:
     for work in workload.each(models, model_options):
-        target.build({"int8": work.quantized(target)}, Packaging(), work.folder)
-        ours = peers.openvino.load(work.folder / target.MODEL_FILE, lambda rgb: rgb[None])
+        ours = peers.openvino.load(work.openvino_artifact(), lambda rgb: rgb[None])
         error = work.error(ours.infer)
-        field = peers.load_all(work, "OpenVINO")
+        field = peers.load_all(work.for_peers, "OpenVINO")
         times = interleave({OURS: ours.run, **field.calls}, rounds)
         print(f"## {work.title}\n\n{field.report(times, error)}", flush=True)
 

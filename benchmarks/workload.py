@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from benchmarks import models
 from benchmarks.timing import relative_error
 from ldrdeploy.core.errors import LdrdeployError
-from ldrdeploy.core.outputs import Runner
+from ldrdeploy.core.outputs import Runner, Shapes
 from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.core.resources import SAMPLE_MODEL
 from ldrdeploy.data import Dataset, Frame, Sample
@@ -22,13 +22,14 @@ from ldrdeploy.data.resize import resize
 from ldrdeploy.geometry import Size
 from ldrdeploy.graph import Graph
 from ldrdeploy.graph.export import FloatRunner
+from ldrdeploy.graph.reference import public_shape
 from ldrdeploy.importer import ModelOptions, import_model
 from ldrdeploy.quantize import Calibration
 from ldrdeploy.records.accuracy import Accuracy
 from ldrdeploy.sample import scene
 from ldrdeploy.scoring.predictions import Predictions, predict
 from ldrdeploy.scoring.scorer import Scorer
-from ldrdeploy.targets import libraries
+from ldrdeploy.targets import libraries, linux, openvino
 from ldrdeploy.targets.contract import Target
 
 _CALIBRATION_SEED, _EVALUATION_SEED = 1, 2
@@ -57,6 +58,10 @@ class Workload:
         return "{}, {}x{}".format(self.name, *self.size)
 
     @property
+    def output_shapes(self) -> Shapes:
+        return {name: public_shape(self.graph, name) for name in self.graph.outputs}
+
+    @property
     def for_peers(self) -> "Workload":
         """Peers stop at a model's heatmaps: the decoding that their users must add is not timed."""
         return replace(self, graph=self.undecoded)
@@ -70,9 +75,20 @@ class Workload:
         """Few are enough to quantize peers, whose speed does not depend on their ranges."""
         return self.calibration[:8]
 
-    def quantized(self, target: Target = native) -> Graph:
+    def quantized(self, target: Target = linux) -> Graph:
         constraints = target.variants(Packaging())["int8"]
         return Calibration(self.graph, self.calibration).quantize(constraints)
+
+    def library(self, graph: Graph, architecture: str) -> Path:
+        """Build the Linux library of `graph`, with all of an architecture's instruction sets."""
+        folders = {architecture: architecture}
+        libraries.build_libraries(graph, Packaging(), self.folder, "linux", folders)
+        return libraries.library_path(self.folder, Packaging(), architecture)
+
+    def openvino_artifact(self) -> Path:
+        """Build the `openvino` target, and return its model file."""
+        openvino.build({"int8": self.quantized(openvino)}, Packaging(), self.folder)
+        return self.folder / openvino.MODEL_FILE
 
     def error(self, infer: Callable[[NDArray[np.uint8]], Iterable[NDArray[np.floating]]]) -> float:
         """The relative error of `infer`, whose first output is the corners or the mask."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 
 from benchmarks.peers import forms, litert, ncnn, onnxruntime, openvino, tflite
-from benchmarks.peers.field import Field
+from benchmarks.peers.field import WRONG, Field
 from benchmarks.peers.forms import Form
 from benchmarks.timing import Contender, interleave, relative_error
 from benchmarks.workload import Workload
@@ -29,6 +29,15 @@ def fastest(work: Workload) -> tuple[str, Contender]:
     field = load_all(work)
     name = field.ranked(interleave(field.calls, rounds=5))[0]
     return name, field.contenders[name]
+
+
+def checked_litert_model(work: Workload) -> bytes:
+    """An INT8 .tflite file of the pruned graph, which is first run on this host to check it."""
+    form = forms.pruned(work)
+    model = litert.quantize(work.graph, form)
+    if _error(litert.load(model, form), form) >= WRONG:
+        print("**LiteRT's INT8 file does not match the float model.**\n")
+    return model
 
 
 def _configurations(work: Workload) -> Iterator[tuple[str, Form, Callable[[], Contender]]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.timing import OURS, Contender, Times, median, ratio, table
 
-_WRONG = 0.5
+WRONG = 0.5
 """From this relative error on, outputs hardly follow the input."""
 
 
@@ -39,4 +39,4 @@ class Field:
 
 
 def _label(name: str, error: float) -> str:
-    return name if error < _WRONG else f"{name} (does not match the float model)"
+    return name if error < WRONG else f"{name} (does not match the float model)"

@@ -34,6 +34,7 @@ def load(model: bytes, form: Form) -> Contender:
             batch = (np.rint(batch / scale) + zero).clip(-128, 127).astype(np.int8)
         interpreter.set_tensor(image["index"], batch)
         interpreter.invoke()
-        return [interpreter.get_tensor(output["index"]) for output in outputs]
+        tensors = (interpreter.get_tensor(output["index"]) for output in outputs)
+        return [one.transpose(0, 3, 1, 2) if one.ndim == 4 else one for one in tensors]
 
     return Contender(interpreter.invoke, infer)
