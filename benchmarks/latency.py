@@ -10,9 +10,9 @@ import math
 import click
 import numpy as np
 
-from benchmarks import workload
+from benchmarks import older_cpu, workload
 from benchmarks.library import Library, describe
-from benchmarks.peers import Field, load_all, openvino
+from benchmarks.peers import Field, load_all
 from benchmarks.timing import OURS, in_order, interleave, median, ratio, table
 from benchmarks.workload import Workload
 from ldrdeploy.cli import options
@@ -37,11 +37,7 @@ _SUMMARY = (
 @click.command(help=__doc__)
 @click.argument("models", nargs=-1)
 @options.model
-@click.option(
-    "--instruction-set",
-    type=click.Choice(list(openvino.INSTRUCTION_SETS)),
-    help="Hold our library and OpenVINO to it, and leave out the peers that cannot be held.",
-)
+@older_cpu.option
 @click.option("--rounds", type=click.IntRange(1), default=30, show_default=True)
 @click.option(
     "--frames",
@@ -61,15 +57,13 @@ def main(
     profile: bool,
     peers: bool,
 ) -> None:
-    if instruction_set:
-        openvino.hold_to(instruction_set)
+    older_cpu.hold_to(instruction_set)
     summary = []
     for work in workload.each(models, model_options, frames):
         library = Library(work, instruction_set)
+        older_cpu.check_held(library.call())
         print(f"## {work.title}, {library.runner.instruction_set}\n", flush=True)
-        field = (
-            load_all(work.for_peers, "OpenVINO" if instruction_set else "") if peers else Field()
-        )
+        field = load_all(work.for_peers) if peers else Field()
         speeds = _race(work, library, field, rounds)
         summary.append([work.title, *speeds, _share_in_float(library), *_gate(work, library)])
         if profile:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 
+from benchmarks import older_cpu
 from benchmarks.peers import forms, litert, ncnn, onnxruntime, openvino, tflite
 from benchmarks.peers.field import WRONG, Field
 from benchmarks.peers.forms import Form
@@ -19,6 +20,7 @@ def load_all(work: Workload, runtime: str = "") -> Field:
             try:
                 with redirect_stdout(sys.stderr):
                     contender = load()
+                older_cpu.check_held(contender.run)
                 field.errors[name], field.contenders[name] = _error(contender, form), contender
             except Exception as error:  # Each runtime and each quantizer has its own kinds.
                 field.failures[name] = " ".join(f"{type(error).__name__}: {error}".split())

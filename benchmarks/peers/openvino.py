@@ -1,6 +1,5 @@
 """OpenVINO on one thread."""
 
-import os
 from functools import partial
 from pathlib import Path
 
@@ -11,15 +10,6 @@ from benchmarks.peers.forms import Feed, Form
 from benchmarks.timing import Contender
 from ldrdeploy.targets.openvino.runner import ONE_THREAD
 from ldrdeploy.targets.openvino.runtime import openvino
-
-INSTRUCTION_SETS = {"sse4": "SSE41", "avx2": "AVX2", "avxvnni": "AVX2_VNNI"}
-_CEILINGS = ("OV_CPU_MAX_ISA", "ONEDNN_MAX_CPU_ISA")
-"""With the second alone, OpenVINO still chooses bf16, and then fails or runs reference kernels."""
-
-
-def hold_to(instruction_set: str) -> None:
-    """For the whole process, and only before OpenVINO is first used."""
-    os.environ.update(dict.fromkeys(_CEILINGS, INSTRUCTION_SETS[instruction_set]))
 
 
 def load(path: Path, feed: Feed, **settings: object) -> Contender:
@@ -42,8 +32,6 @@ def _compile(model: openvino.Model, feed: Feed, settings: dict[str, object]) -> 
     request = (
         openvino.Core().compile_model(model, "CPU", ONE_THREAD | settings).create_infer_request()
     )
-    if os.environ.get(_CEILINGS[0]) in INSTRUCTION_SETS.values():
-        _check_held(request.get_compiled_model())
     # The Python class spends microseconds on sorting out arguments and wrapping results.
     run = partial(super(openvino.InferRequest, request).infer, {}, True, False)
 
@@ -52,11 +40,3 @@ def _compile(model: openvino.Model, feed: Feed, settings: dict[str, object]) -> 
         return [array.copy() for array in run().values()]
 
     return Contender(run, infer)
-
-
-def _check_held(model: openvino.CompiledModel) -> None:
-    kernels = [op.get_rt_info()["primitiveType"] for op in model.get_runtime_model().get_ops()]
-    if model.get_property("INFERENCE_PRECISION_HINT") != openvino.Type.f32 or any(
-        "avx512" in kernel.astype(str) for kernel in kernels
-    ):
-        raise RuntimeError(f"this OpenVINO does not obey {_CEILINGS[0]}")
