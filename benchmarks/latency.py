@@ -21,16 +21,10 @@ from ldrdeploy.graph import ops
 from ldrdeploy.importer import ModelOptions
 from ldrdeploy.records.limits import Limits
 
-_SUMMARY = (
-    *("model", "ours, µs", "fastest peer", "its µs", "times ours"),
-    *(
-        "share of peak",
-        "gain of two threads",
-        "multiply-adds in float",
-        "drift, px",
-        "drop",
-        "gate",
-    ),
+_SUMMARY = ("model", "instruction set", "ours, µs", "fastest peer", "its µs", "times ours", "gate")
+_DETAILS = (
+    *("model", "share of peak", "gain of two threads", "loading to first result, ms"),
+    *("multiply-adds in float", "drift, px", "drop"),
 )
 
 
@@ -58,27 +52,32 @@ def main(
     peers: bool,
 ) -> None:
     older_cpu.hold_to(instruction_set)
-    summary = []
+    summary, details = [], []
     for work in workload.each(models, model_options, frames):
         library = Library(work, instruction_set)
         older_cpu.check_held(library.call())
         print(f"## {work.title}, {library.runner.instruction_set}\n", flush=True)
         field = load_all(work.for_peers) if peers else Field()
-        speeds = _race(work, library, field, rounds)
-        summary.append([work.title, *speeds, _share_in_float(library), *_gate(work, library)])
+        *speeds, share_of_peak = _race(work, library, field, rounds)
+        *accuracy, verdict = _gate(work, library)
+        summary.append([work.title, library.runner.instruction_set, *speeds, verdict])
+        gain, start = _gain_of_two_threads(library, rounds), f"{library.first_result_ms():.2f}"
+        details.append(
+            [work.title, share_of_peak, gain, start, _share_in_float(library), *accuracy]
+        )
         if profile:
             print(_profile(library, rounds), flush=True)
-    print(f"## Summary\n\n{table(_SUMMARY, summary)}")
+    print(f"## Summary\n\n{table(_SUMMARY, summary)}\n{table(_DETAILS, details)}")
 
 
 def _race(work: Workload, library: Library, field: Field, rounds: int) -> list[str]:
-    """Print every contender's time, and return the cells of the summary."""
+    """Print every contender's time, and return the summary's times and our share of the peak."""
     times = interleave({OURS: library.call(), "peak": library.peak, **field.calls}, rounds)
     error = work.error(lambda rgb: library.runner(rgb).values())
     print(field.report(times, error), flush=True)
     fastest = field.row(field.ranked(times)[0], times) if field.calls else ["not timed", "", ""]
     share = library.share_of_peak(library.multiply_adds, times[OURS], times["peak"])
-    return [median(times[OURS]), *fastest, share, _gain_of_two_threads(library, rounds)]
+    return [median(times[OURS]), *fastest, share]
 
 
 def _gain_of_two_threads(library: Library, rounds: int) -> str:

@@ -1,5 +1,7 @@
 """Our library for this machine's processor, and the leanest calls of it."""
 
+import subprocess
+import sys
 from collections.abc import Callable
 from ctypes import c_int, c_void_p
 from functools import partial
@@ -17,6 +19,19 @@ from ldrdeploy.codegen.library.model import compile_model
 from ldrdeploy.codegen.library.runner import LibraryRunner
 from ldrdeploy.codegen.plan import FusedKernel
 from ldrdeploy.graph import ops
+
+_PROCESSES = 15
+_FIRST_RESULT = """
+import ctypes, mmap, sys, time
+path, function, pixels, *sizes = sys.argv[1:]
+maps = [mmap.mmap(-1, int(size), mmap.MAP_PRIVATE) for size in sizes]
+pointers = [ctypes.byref(ctypes.c_char.from_buffer(one)) for one in maps]
+rgb = b"\\x80" * int(pixels)
+start = time.perf_counter()
+status = ctypes.CDLL(path)[function](rgb, *pointers)
+print(time.perf_counter() - start)
+sys.exit(status)
+"""
 
 
 class Library:
@@ -54,6 +69,16 @@ class Library:
 
     def step(self, number: int) -> Callable[[], int]:
         return self._bind("run_step", c_int(number), self._image, c_void_p(self.runner.workspace))
+
+    def first_result_ms(self) -> float:
+        """From loading the library to its first result, as the median over fresh processes."""
+        runner, is_mask = self.runner, "mask" in self.runner.shapes
+        names = ["mask"] if is_mask else ["corners", "scores"]
+        output_bytes = [4 * np.prod(runner.shapes.get(name, 1)) for name in names]
+        sizes = 3 * runner.width * runner.height, *output_bytes, runner.workspace_bytes
+        function = "ldrnet_run_mask" if is_mask else "ldrnet_run"
+        command = [sys.executable, "-S", "-c", _FIRST_RESULT, self.path, function, *map(str, sizes)]
+        return 1e3 * np.median([float(subprocess.check_output(command)) for _ in range(_PROCESSES)])
 
     def share_of_peak(self, count: int, times: Times, peak_times: Times) -> str:
         """Of `count` multiply-adds done in `times`, against the peak loop of the same rounds."""

@@ -1,9 +1,8 @@
 import numpy as np
-import onnx
 import pytest
 from click.testing import CliRunner
 
-from benchmarks import models, timing
+from benchmarks import timing
 
 for peer in ("ai_edge_litert", "ncnn", "nncf"):
     pytest.importorskip(peer, reason="the benchmark extra is not installed")
@@ -12,11 +11,8 @@ from benchmarks import latency  # noqa: E402
 from benchmarks.peers import Field  # noqa: E402
 
 
-def test_every_peer_runs_the_model_and_matches_it(tmp_path):
-    stages = ((1, 16, 1, 1), (6, 16, 2, 2))
-    model = models.ldrnet(0.5, (48, 32), points=4, stages=stages, features=32)
-    onnx.save(model, path := tmp_path / "tiny.onnx")
-    arguments = [str(path), "--rounds", "1", "--frames", "8", "--profile"]
+def test_every_peer_runs_the_model_and_matches_it(tiny_model):
+    arguments = [str(tiny_model), "--rounds", "1", "--frames", "8", "--profile"]
     output = CliRunner().invoke(latency.main, arguments, catch_exceptions=False).stdout
     assert "Not timed" not in output
     assert "does not match" not in output
