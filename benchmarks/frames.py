@@ -1,14 +1,17 @@
 """From a camera frame to corners, beside the model alone and beside OpenCV with the fastest peer.
 
-    python -m benchmarks.frames [--filters] [WIDTH | sample | MODEL.onnx]...
+    python -m benchmarks.frames [--filters | --arm] [WIDTH | sample | MODEL.onnx]...
 
 A width stands for an LDRNet with random weights. The output is Markdown.
 """
 
 import ctypes
+import re
+import subprocess
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import cycle
+from pathlib import Path
 
 import click
 import cv2
@@ -19,10 +22,14 @@ from threadpoolctl import threadpool_limits
 from benchmarks import peers, workload
 from benchmarks.timing import interleave, ratio, table
 from ldrdeploy.cli import options
+from ldrdeploy.codegen.isa import AARCH64, ARMV7, InstructionSet
+from ldrdeploy.codegen.library import toolchain
 from ldrdeploy.codegen.library.camera import Format, Frame, FrameRunner, Pixels, camera_planes
 from ldrdeploy.codegen.library.loader import HOST_MACHINE
 from ldrdeploy.core.packaging import Packaging
+from ldrdeploy.core.resources import TARGET_SOURCES
 from ldrdeploy.data.resize import METHODS, resize
+from ldrdeploy.devices import programs, qemu
 from ldrdeploy.importer import ModelOptions
 from ldrdeploy.sample import scene
 from ldrdeploy.targets import libraries
@@ -32,6 +39,11 @@ Contenders = Mapping[str, Callable[[], object]]
 UNCACHED_FRAMES = 64
 """200 MB of 1080p, far more than a processor's caches hold."""
 MODEL, OURS = "the model alone", "1080p NV21"
+COUNTED = {
+    "1080p": (1920, 1080, 0),
+    "1080p, turned 90": (1920, 1080, 90),
+    "640x480, turned 90": (640, 480, 90),
+}
 OPENCV = {
     "bilinear": cv2.INTER_LINEAR,
     "nearest": cv2.INTER_NEAREST_EXACT,
@@ -46,16 +58,28 @@ PILLOW = {"pillow-bilinear": Image.Resampling.BILINEAR, "pillow-bicubic": Image.
 @options.model
 @click.option("--rounds", type=click.IntRange(1), default=60, show_default=True)
 @click.option("--filters", is_flag=True, help="Time only the resizing, by every --resize method.")
-def main(models: tuple[str, ...], model_options: ModelOptions, rounds: int, filters: bool) -> None:
+@click.option("--arm", is_flag=True, help="Count ARM instructions under QEMU, and time nothing.")
+@click.option("--instruction-set", help="Time this one, in place of the fastest.")
+def main(
+    models: tuple[str, ...],
+    model_options: ModelOptions,
+    rounds: int,
+    filters: bool,
+    arm: bool,
+    instruction_set: str | None,
+) -> None:
     cv2.setNumThreads(1)
     photo = cv2.resize(scene(np.random.default_rng(0)).rgb, (1920, 1080))
     for work in workload.each(models, model_options):
         if filters:
-            compare_methods(work, photo, rounds)
+            compare_methods(work, instruction_set, photo, rounds)
             continue
         if "corners" not in work.graph.outputs:
             raise click.UsageError(f"{work.name} gives a mask, and this times corner models.")
-        runner, (name, peer) = build(work), peers.fastest(work)
+        if arm:
+            count_on_arm(work)
+            continue
+        runner, (name, peer) = build(work, instruction_set), peers.fastest(work.for_peers)
         times = interleave({**ours(runner, photo), **theirs(peer.run, photo, work.size)}, rounds)
         rows = [
             (what, f"{np.median(took):.0f}", ratio(took, times[MODEL]), ratio(took, times[OURS]))
@@ -65,13 +89,57 @@ def main(models: tuple[str, ...], model_options: ModelOptions, rounds: int, filt
         print(table(("what", "µs", "times the model", f"times {OURS}"), rows))
 
 
-def build(work: workload.Workload, method: str = "bilinear") -> FrameRunner:
+def build(work: workload.Workload, forced: str | None, method: str = "bilinear") -> FrameRunner:
     abis, folder = {HOST_MACHINE: HOST_MACHINE}, work.folder / method
     libraries.build_libraries(work.quantized(), Packaging(), folder, "linux", abis, resize=method)
-    return FrameRunner(libraries.library_path(folder, Packaging(), HOST_MACHINE))
+    runner = FrameRunner(libraries.library_path(folder, Packaging(), HOST_MACHINE))
+    if forced:
+        runner.use_instruction_set(forced)
+    return runner
 
 
-def compare_methods(work: workload.Workload, photo: Pixels, rounds: int) -> None:
+def count_on_arm(work: workload.Workload) -> None:
+    """Print the instructions of ldrnet_run, and how many more ldrnet_run_frame takes."""
+    abis, folder = {one.name: one.name for one in (AARCH64, ARMV7)}, work.folder / "arm"
+    libraries.build_libraries(work.quantized(), Packaging(), folder, "linux", abis)
+    rows = []
+    for architecture in (AARCH64, ARMV7):
+        for isa in architecture.instruction_sets:
+            counts = [count(folder, architecture.name, isa, *frame) for frame in COUNTED.values()]
+            extras = (
+                f"+{(both - model) / 1e6:.2f} ({both / model:.2f}x)" for model, both in counts
+            )
+            rows.append((isa.name, f"{counts[0][0] / 1e6:.2f}", *extras))
+    print(f"## {work.title}: millions of instructions for an NV21 frame (emulated)\n")
+    print(table(("instruction set", MODEL, *COUNTED), rows))
+
+
+def count(
+    folder: Path, abi: str, isa: InstructionSet, width: int, height: int, rotation: int
+) -> list[int]:
+    """The instructions of ldrnet_run and of ldrnet_run_frame, for the library in `folder`."""
+    if not (emulator := qemu.emulator(abi)):
+        raise click.UsageError("Counting instructions needs qemu-user.")
+    flags = ["-I.", f"-I{TARGET_SOURCES / 'runner'}", "-w", f"-DROTATION={rotation}"]
+    flags += [f"-DFRAME_WIDTH={width}", f"-DFRAME_HEIGHT={height}"]
+    source, program = Path(__file__).with_name("frame_calls.c"), folder / "frame_calls"
+    code = toolchain.compile_c(source, programs.TRIPLES[abi], program.with_suffix(".o"), flags)
+    toolchain.link("-static", code, "-o", program)
+
+    version = subprocess.check_output([emulator, "--version"], text=True).split()[2]
+    plugin = programs.instruction_counter(int(version.partition(".")[0]))
+    library = libraries.library_path(folder, Packaging(), abi)
+    launcher = [emulator, "-cpu", isa.qemu_cpu, "-plugin", str(plugin)]
+    log = subprocess.check_output(
+        [*launcher, program, library, isa.name], stderr=subprocess.STDOUT, text=True
+    )
+    readings = [int(number) for number in re.findall(r"after (\d+)$", log, re.MULTILINE)]
+    return [readings[-2] - readings[-3], readings[-1] - readings[-2]]
+
+
+def compare_methods(
+    work: workload.Workload, forced: str | None, photo: Pixels, rounds: int
+) -> None:
     """Print the time of ldrnet_prepare_frame by each method, beside OpenCV's or Pillow's resize."""
     large = np.asarray(cv2.resize(photo, (4032, 3024)), np.uint8)
     frames = {
@@ -82,7 +150,7 @@ def compare_methods(work: workload.Workload, photo: Pixels, rounds: int) -> None
     }
     rows = []
     for method in METHODS:
-        runner = build(work, method)
+        runner = build(work, forced, method)
         contenders: dict[str, Callable[[], object]] = {
             **{name: partial(runner.prepare, frame) for name, frame in frames.items()},
             "its library, 1080p RGB": original(method, photo, work.size),

@@ -133,7 +133,7 @@ static void begin_resizing(struct resizer *resizer, const struct job *job) {
     }
 }
 
-static void resized_line(struct resizer *resizer, const struct job *job, int x, int next_x,
+static void resized_line(struct resizer *resizer, const struct job *job, int x, int step,
                          uint8_t *rgb) {
     converter *convert = is_yuv(job->frame) ? job->kernels->convert_planar : job->kernels->interleave;
     convert(resizer->resized[0][x], resizer->resized[1][x], resizer->resized[2][x], rgb,

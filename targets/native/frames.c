@@ -27,7 +27,8 @@ struct job {
 };
 
 /* Either header defines `struct resizer`; `begin_resizing`, which is called once for a frame; and
- * `resized_line`, which writes one line of RGB: a row if LINES_FOLLOW_ROWS, or else a column. */
+ * `resized_line`, which writes one line of RGB: a row if LINES_FOLLOW_ROWS, or else a column.
+ * `step` is 1 or -1, and tells it which lines it will be asked for next. */
 #ifdef HAS_FILTER
 #include "filtering.h"
 #else
@@ -76,7 +77,7 @@ static int fill_input(const ldrnet_frame *frame, struct workspace *workspace) {
     for (int y = lines - 1 - last; y != last + step; y += step) {
         const int slot = y & (job.kernels->vector_bytes / 4 - 1);
         uint8_t *rgb = turns ? scratch->strip[slot] : workspace->rgb + 3 * WIDTH * y;
-        resized_line(&scratch->resizer, &job, y, y == last ? y : y + step, rgb);
+        resized_line(&scratch->resizer, &job, y, step, rgb);
         if (turns && slot == 0)
             job.kernels->turn(scratch->strip[0], workspace->rgb + 3 * y, LINE_BYTES, 3 * WIDTH, HEIGHT);
     }

@@ -1,6 +1,6 @@
 /* Resizes a frame by `bilinear` or `nearest`: plans how the generated kernels sample each plane. */
 
-enum { LINES_FOLLOW_ROWS = 1, WIDEST_WINDOW = 128, WEIGHT_BITS = 7 };
+enum { LINES_FOLLOW_ROWS = 1, WIDEST_WINDOW = 128, WEIGHT_BITS = 7, PAGE_LOOKAHEAD = 8 };
 
 /* result = blend(pixel[first], pixel[second], weight), as in ldrdeploy/data/resize.py. */
 struct tap { int first, second, weight; };
@@ -103,6 +103,21 @@ static inline const uint8_t *row_of(const struct plane *plane, int y) {
     return plane->data + (y >> plane->shift) * plane->row_stride;
 }
 
+/* The two rows that line `y` blends, or those of the nearest line that exists. */
+static inline const struct tap *row_taps(const struct resizer *resizer, const struct job *job, int y) {
+    return &resizer->down[least(greatest(y, 0), job->height - 1)];
+}
+
+/* Nearly every line reads a new page, and a TLB miss takes several trips to main memory. So each page
+ * is touched PAGE_LOOKAHEAD lines early, well before the kernel prefetches the rest of its bytes.
+ * In a chroma plane the lines are closer together, and one touch for each reaches most pages. */
+static inline void prefetch_pages(const struct plane *plane, const struct tap *rows) {
+    enum { READ = 0, SECOND_LEVEL = 2 };
+    const int upper = least(rows->first, rows->second), lower = greatest(rows->first, rows->second);
+    __builtin_prefetch(row_of(plane, upper), READ, SECOND_LEVEL);
+    if (!plane->shift) __builtin_prefetch(row_of(plane, lower) + plane->row_bytes - 1, READ, SECOND_LEVEL);
+}
+
 static void begin_resizing(struct resizer *resizer, const struct job *job) {
     const ldrnet_frame *frame = job->frame;
     find_taps(resizer->across, frame->width, job->width, reverses_columns(frame));
@@ -112,16 +127,18 @@ static void begin_resizing(struct resizer *resizer, const struct job *job) {
                       job->width, resizer->spare);
 }
 
-static void resized_line(struct resizer *resizer, const struct job *job, int y, int next_y,
+static void resized_line(struct resizer *resizer, const struct job *job, int y, int step,
                          uint8_t *rgb) {
     const ldrnet_frame *frame = job->frame;
     const struct frame_kernels *kernels = job->kernels;
-    const struct tap *down = &resizer->down[y], *next = &resizer->down[next_y];
+    const struct tap *down = &resizer->down[y], *next = row_taps(resizer, job, y + step);
+    const struct tap *later = row_taps(resizer, job, y + PAGE_LOOKAHEAD * step);
     sampler *sample = is_sideways(frame) ? kernels->sample_columns_first : kernels->sample_rows_first;
     for (int number = 0; number < job->plane_count; number++) {
         const struct plane *plane = &job->planes[number];
         const struct plan *plan = &resizer->plans[number];
         const uint8_t *above = row_of(plane, down->first), *below = row_of(plane, down->second);
+        prefetch_pages(plane, later);
         if (plan->is_staged) {
             above = stage_row(plane, above, resizer->across, job->width, resizer->staged[0]);
             below = stage_row(plane, below, resizer->across, job->width, resizer->staged[1]);
