@@ -22,6 +22,7 @@ extern const uint8_t tables[] __attribute__((visibility("hidden")));
 
 #include "model.h"
 #define STEP_COUNT LENGTH(steps)
+#include "helpers.h"
 #include "threads.h"
 
 static const struct instruction_set *_Atomic chosen;
@@ -42,9 +43,8 @@ static int run_steps(int first, int stop, const uint8_t *rgb, uint8_t *workspace
     if (threads < 1 || threads > MAX_THREADS) return BAD_ARGUMENT;
     const struct instruction_set *set = current();
     if (!set) return UNSUPPORTED_CPU;
-    if (threads > 1) run_team(set->kernels, rgb, workspace, threads);
-    else for (int step = first; step < stop; step++)
-        set->kernels[step](tables + steps[step].tables, workspace, rgb, ARENA_BYTES, 0, WHOLE);
+    if (threads > 1) run_fastest(set->kernels, rgb, workspace, threads);
+    else run_alone(set->kernels, first, stop, rgb, workspace);
     return OK;
 }
 
@@ -59,6 +59,9 @@ EXPORT size_t PUBLIC(workspace_bytes)(void) { return ARENA_BYTES + SCRATCH_BYTES
 EXPORT size_t PUBLIC(threads_workspace_bytes)(int threads) {
     return ARENA_BYTES + (size_t)SCRATCH_BYTES * (threads > 1 ? threads : 1);
 }
+
+/* It also runs when the library is unloaded, since no thread may outlive its code. */
+EXPORT __attribute__((destructor)) void PUBLIC(stop_threads)(void) { stop_helpers(); }
 
 #ifndef SCORES_COUNT
 #define SCORES_COUNT 0

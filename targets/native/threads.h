@@ -1,65 +1,66 @@
-/* Runs the steps on several threads, each step cut into one part per thread.
- *
- * A thread takes its own part of a step, then any that nobody has begun, so a thread that starts
- * late, is put to sleep or cannot be created never holds up the others. */
+/* Runs the steps on the caller's thread alone, or each step cut into one part for each thread. */
 
-enum { MAX_THREADS = 16, SPINS_BEFORE_YIELDING = 4096 };
-
-__attribute__((weak)) int pthread_create(unsigned long *, const void *, void *(*)(void *), void *);
-__attribute__((weak)) int pthread_join(unsigned long, void **);
-__attribute__((weak)) int sched_yield(void);
-
-struct team {
-    kernel *const *kernels;
-    const uint8_t *rgb;
-    uint8_t *workspace;
-    int size;
-    _Alignas(64) atomic_int finished_parts;
-    struct member {
-        _Alignas(64) atomic_int next_step;
-        struct team *team;
-        unsigned long thread;
-        int begin, end, started;
-    } members[MAX_THREADS];
-};
-
-static void *work(void *argument) {
-    struct member *self = argument;
-    struct team *team = self->team;
-    int own = (int)(self - team->members), scratch = ARENA_BYTES + own * SCRATCH_BYTES;
-    for (int step = 0; step < STEP_COUNT; step++) {
-        for (int turn = 0, number = own; turn < team->size; turn++) {
-            struct member *part = &team->members[number];
-            number = number + 1 < team->size ? number + 1 : 0;
-            int expected = step;
-            if (!atomic_compare_exchange_strong(&part->next_step, &expected, step + 1)) continue;
-            team->kernels[step](tables + steps[step].tables, team->workspace, team->rgb, scratch,
-                                part->begin, part->end);
-            atomic_fetch_add(&team->finished_parts, 1);
-        }
-        for (int spins = 0; atomic_load(&team->finished_parts) < (step + 1) * team->size;)
-            if (spins < SPINS_BEFORE_YIELDING) spins++;
-            else if (sched_yield) sched_yield();
-    }
-    return NULL;
+static void run_alone(kernel *const *kernels, int first, int stop, const uint8_t *rgb, uint8_t *workspace) {
+    for (int step = first; step < stop; step++)
+        kernels[step](tables + steps[step].tables, workspace, rgb, ARENA_BYTES, 0, WHOLE);
 }
 
-static void run_team(kernel *const *kernels, const uint8_t *rgb, uint8_t *workspace, int size) {
-    struct team team;
-    team.kernels = kernels, team.rgb = rgb, team.workspace = workspace, team.size = size;
-    atomic_init(&team.finished_parts, 0);
-    for (int number = 0; number < size; number++) {
-        struct member *member = &team.members[number];
-        atomic_init(&member->next_step, 0);
-        member->team = &team;
-        /* In floats, since armv7 cannot divide integers. */
-        member->begin = (int)((float)(number * WHOLE) / size);
-        member->end = (int)((float)((number + 1) * WHOLE) / size);
+/* Divides `whole` between the caller, which takes the first part, and `count` helpers. */
+static void run_divided(struct part whole, struct helper *const *team, int count) {
+    /* The division is in floats, since armv7 cannot divide integers. */
+    const int size = (int)((float)WHOLE / (count + 1));
+    for (int number = count; number > 0; number--) {
+        struct helper *helper = team[number - 1];
+        helper->part = whole;
+        helper->part.scratch += number * SCRATCH_BYTES;
+        whole.end = helper->part.begin = number * size;
+        atomic_store_explicit(&helper->state, OFFERED, memory_order_release);
     }
-    struct member *first = team.members, *last = first + size - 1;
-    for (struct member *helper = last; helper > first; helper--)
-        helper->started = pthread_create && !pthread_create(&helper->thread, NULL, work, helper);
-    work(first);
-    for (struct member *helper = last; helper > first; helper--)
-        if (helper->started) pthread_join(helper->thread, NULL);
+    run_part(&whole);
+    for (int number = 0; number < count; number++)
+        if (change(&team[number]->state, OFFERED, READY)) run_part(&team[number]->part);
+    unsigned spins = 0;
+    for (int number = 0; number < count; number++)
+        while (team[number]->state == RUNNING) spin(&spins);
+}
+
+static void run_team(kernel *const *kernels, const uint8_t *rgb, uint8_t *workspace, int threads) {
+    struct helper *team[LENGTH(helpers)];
+    const int process = process_id();
+    int count = 0;
+    for (int number = 0; number < LENGTH(helpers) && count + 1 < threads; number++) {
+        if (!borrow(&helpers[number], process)) continue;
+        if (!rouse(&helpers[number])) {
+            give_back(&helpers[number]);
+            break;
+        }
+        team[count++] = &helpers[number];
+    }
+    for (int step = 0; step < STEP_COUNT; step++) {
+        const uint8_t *own = tables + steps[step].tables;
+        struct part whole = {kernels[step], own, rgb, workspace, ARENA_BYTES, 0, WHOLE};
+        run_divided(whole, team, count);
+    }
+    while (count) give_back(team[--count]);
+}
+
+/* Helpers do harm if the model is tiny, or their cores are slow, distant or busy. So calls are timed,
+ * in rounds. Every cycle has a round with helpers, then one without, and then uses the faster way.
+ * A round counts by its fastest call, which leaves out creating threads and being interrupted. */
+enum { ROUND_CALLS = 4, CYCLE_CALLS = 128 };
+
+static void run_fastest(kernel *const *kernels, const uint8_t *rgb, uint8_t *workspace, int threads) {
+    /* Callers share these. A race between them can only choose the slower way for a while. */
+    static struct history { atomic_uint calls, is_alone, team_time, alone_time; } histories[MAX_THREADS + 1];
+    struct history *history = &histories[threads];
+    const unsigned call = history->calls++ % CYCLE_CALLS, starts_round = call % ROUND_CALLS == 0;
+    if (starts_round && call < 2 * ROUND_CALLS) history->is_alone = call > 0;
+    else if (starts_round) history->is_alone = history->alone_time < history->team_time;
+
+    const uint32_t is_alone = history->is_alone, began = microseconds();
+    if (is_alone) run_alone(kernels, 0, STEP_COUNT, rgb, workspace);
+    else run_team(kernels, rgb, workspace, threads);
+    const uint32_t took = microseconds() - began;
+    atomic_uint *fastest = is_alone ? &history->alone_time : &history->team_time;
+    if (starts_round || took < *fastest) *fastest = took;
 }

@@ -16,6 +16,20 @@ from ldrdeploy.core.errors import InputError, LdrdeployError
 from ldrdeploy.core.outputs import Outputs, Provenance
 
 
+class _Library(MappedLibrary):
+    """Ends the library's threads before its code is unmapped, as the system's loader would."""
+
+    _stop_threads = ""
+
+    def __init__(self, path: Path, prefix: str) -> None:
+        super().__init__(path)
+        self._stop_threads = f"{prefix}_stop_threads"
+
+    def __del__(self) -> None:
+        if self._stop_threads and self._stop_threads in self:
+            self.function(self._stop_threads, None)()
+
+
 class LibraryRunner:
     """A `Runner`. Each Python thread that calls it gets a workspace of its own."""
 
@@ -23,7 +37,7 @@ class LibraryRunner:
     reentrant = True
 
     def __init__(self, path: Path, prefix: str = "ldrnet", threads: int = 1) -> None:
-        self.library, self.prefix, self.threads = MappedLibrary(path), prefix, threads
+        self.library, self.prefix, self.threads = _Library(path, prefix), prefix, threads
         self.width, self.height, scores, mask_width, mask_height = (
             self.function(name, c_int)()
             for name in ("input_width", "input_height", "score_count", "mask_width", "mask_height")
