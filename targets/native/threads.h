@@ -46,6 +46,7 @@ static void run_team(kernel *const *kernels, const uint8_t *rgb, uint8_t *worksp
 
 /* Helpers do harm if the model is tiny, or their cores are slow, distant or busy. So calls are timed,
  * in rounds. Every cycle has a round with helpers, then one without, and then uses the faster way.
+ * Helpers are dropped as soon as a round with them is slower than the last one without.
  * A round counts by its fastest call, which leaves out creating threads and being interrupted. */
 enum { ROUND_CALLS = 4, CYCLE_CALLS = 128 };
 
@@ -57,9 +58,11 @@ static void run_fastest(kernel *const *kernels, const uint8_t *rgb, uint8_t *wor
     if (starts_round && call < 2 * ROUND_CALLS) history->is_alone = call > 0;
     else if (starts_round) history->is_alone = history->alone_time < history->team_time;
 
-    const uint32_t is_alone = history->is_alone, began = microseconds();
+    const unsigned is_alone = history->is_alone, is_timed = !is_alone || call < 2 * ROUND_CALLS;
+    const uint32_t began = is_timed ? microseconds() : 0;
     if (is_alone) run_alone(kernels, 0, STEP_COUNT, rgb, workspace);
     else run_team(kernels, rgb, workspace, threads);
+    if (!is_timed) return;
     const uint32_t took = microseconds() - began;
     atomic_uint *fastest = is_alone ? &history->alone_time : &history->team_time;
     if (starts_round || took < *fastest) *fastest = took;

@@ -23,10 +23,10 @@ static void step(const uint8_t *tables, uint8_t *workspace, const uint8_t *rgb, 
 }
 
 int main(void) {
-    for (int cycle = 0; cycle < 3; cycle++, putchar('\n'))
+    for (int cycle = 0; cycle < 4; cycle++, putchar('\n'))
         for (int call = 0; call < CYCLE_CALLS; call++) {
             const int is_interrupted = call % 7 == 0;
-            team_cost = is_interrupted ? 5000 : cycle == 1 ? 60 : 110;
+            team_cost = is_interrupted ? 5000 : cycle == 1 || (cycle == 3 && call < 20) ? 60 : 110;
             run_fastest((kernel *const[]){step}, NULL, NULL, 2);
         }
 }

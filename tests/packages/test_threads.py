@@ -87,7 +87,8 @@ def test_the_runner_keeps_threads_between_frames_under_qemu(graph, machine, tmp_
 
 
 def test_calls_use_whichever_way_was_faster(tmp_path):
-    """A stand-in kernel and clock make the team slow in the first cycle, then fast, then slow."""
+    """A stand-in kernel and clock make the team slow, fast, slow, and then fast for only 20 calls."""
     printed = subprocess.check_output([build("choice_harness", tmp_path)], text=True)
     trial = "TTTT" + "aaaa"
-    assert printed.split() == [trial + "a" * 120, trial + "T" * 120, trial + "a" * 120]
+    rests = "a" * 120, "T" * 120, "a" * 120, "T" * 16 + "a" * 104
+    assert printed.split() == [trial + rest for rest in rests]
