@@ -87,7 +87,7 @@ def test_the_runner_keeps_threads_between_frames_under_qemu(graph, machine, tmp_
 
 
 def test_calls_use_whichever_way_was_faster(tmp_path):
-    """A stand-in kernel and clock make the team slow, fast, slow, and then fast for only 20 calls."""
+    """A stand-in kernel and clock make the team slow, fast, slow, then briefly fast."""
     printed = subprocess.check_output([build("choice_harness", tmp_path)], text=True)
     trial = "TTTT" + "aaaa"
     rests = "a" * 120, "T" * 120, "a" * 120, "T" * 16 + "a" * 104
