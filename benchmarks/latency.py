@@ -10,9 +10,9 @@ import math
 import click
 import numpy as np
 
-from benchmarks import workload
+from benchmarks import older_cpu, workload
 from benchmarks.library import Library, describe
-from benchmarks.peers import Field, load_all, openvino
+from benchmarks.peers import Field, load_all
 from benchmarks.timing import OURS, in_order, interleave, median, ratio, table
 from benchmarks.workload import Workload
 from ldrdeploy.cli import options
@@ -21,27 +21,17 @@ from ldrdeploy.graph import ops
 from ldrdeploy.importer import ModelOptions
 from ldrdeploy.records.limits import Limits
 
-_SUMMARY = (
-    *("model", "ours, µs", "fastest peer", "its µs", "times ours"),
-    *(
-        "share of peak",
-        "gain of two threads",
-        "multiply-adds in float",
-        "drift, px",
-        "drop",
-        "gate",
-    ),
+_SUMMARY = ("model", "instruction set", "ours, µs", "fastest peer", "its µs", "times ours", "gate")
+_DETAILS = (
+    *("model", "share of peak", "gain of two threads", "loading to first result, ms"),
+    *("multiply-adds in float", "drift, px", "drop"),
 )
 
 
 @click.command(help=__doc__)
 @click.argument("models", nargs=-1)
 @options.model
-@click.option(
-    "--instruction-set",
-    type=click.Choice(list(openvino.INSTRUCTION_SETS)),
-    help="Hold our library and OpenVINO to it, and leave out the peers that cannot be held.",
-)
+@older_cpu.option
 @click.option("--rounds", type=click.IntRange(1), default=30, show_default=True)
 @click.option(
     "--frames",
@@ -61,30 +51,33 @@ def main(
     profile: bool,
     peers: bool,
 ) -> None:
-    if instruction_set:
-        openvino.hold_to(instruction_set)
-    summary = []
+    older_cpu.hold_to(instruction_set)
+    summary, details = [], []
     for work in workload.each(models, model_options, frames):
         library = Library(work, instruction_set)
+        older_cpu.check_held(library.call())
         print(f"## {work.title}, {library.runner.instruction_set}\n", flush=True)
-        field = (
-            load_all(work.for_peers, "OpenVINO" if instruction_set else "") if peers else Field()
+        field = load_all(work.for_peers) if peers else Field()
+        *speeds, share_of_peak = _race(work, library, field, rounds)
+        *accuracy, verdict = _gate(work, library)
+        summary.append([work.title, library.runner.instruction_set, *speeds, verdict])
+        gain, start = _gain_of_two_threads(library, rounds), f"{library.first_result_ms():.2f}"
+        details.append(
+            [work.title, share_of_peak, gain, start, _share_in_float(library), *accuracy]
         )
-        speeds = _race(work, library, field, rounds)
-        summary.append([work.title, *speeds, _share_in_float(library), *_gate(work, library)])
         if profile:
             print(_profile(library, rounds), flush=True)
-    print(f"## Summary\n\n{table(_SUMMARY, summary)}")
+    print(f"## Summary\n\n{table(_SUMMARY, summary)}\n{table(_DETAILS, details)}")
 
 
 def _race(work: Workload, library: Library, field: Field, rounds: int) -> list[str]:
-    """Print every contender's time, and return the cells of the summary."""
+    """Print every contender's time, and return the summary's times and our share of the peak."""
     times = interleave({OURS: library.call(), "peak": library.peak, **field.calls}, rounds)
     error = work.error(lambda rgb: library.runner(rgb).values())
     print(field.report(times, error), flush=True)
     fastest = field.row(field.ranked(times)[0], times) if field.calls else ["not timed", "", ""]
     share = library.share_of_peak(library.multiply_adds, times[OURS], times["peak"])
-    return [median(times[OURS]), *fastest, share, _gain_of_two_threads(library, rounds)]
+    return [median(times[OURS]), *fastest, share]
 
 
 def _gain_of_two_threads(library: Library, rounds: int) -> str:

@@ -4,8 +4,9 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 
+from benchmarks import older_cpu
 from benchmarks.peers import forms, litert, ncnn, onnxruntime, openvino, tflite
-from benchmarks.peers.field import Field
+from benchmarks.peers.field import WRONG, Field
 from benchmarks.peers.forms import Form
 from benchmarks.timing import Contender, interleave, relative_error
 from benchmarks.workload import Workload
@@ -19,6 +20,7 @@ def load_all(work: Workload, runtime: str = "") -> Field:
             try:
                 with redirect_stdout(sys.stderr):
                     contender = load()
+                older_cpu.check_held(contender.run)
                 field.errors[name], field.contenders[name] = _error(contender, form), contender
             except Exception as error:  # Each runtime and each quantizer has its own kinds.
                 field.failures[name] = " ".join(f"{type(error).__name__}: {error}".split())
@@ -29,6 +31,15 @@ def fastest(work: Workload) -> tuple[str, Contender]:
     field = load_all(work)
     name = field.ranked(interleave(field.calls, rounds=5))[0]
     return name, field.contenders[name]
+
+
+def checked_litert_model(work: Workload) -> bytes:
+    """An INT8 .tflite file of the pruned graph, which is first run on this host to check it."""
+    form = forms.pruned(work)
+    model = litert.quantize(work.graph, form)
+    if _error(litert.load(model, form), form) >= WRONG:
+        print("**LiteRT's INT8 file does not match the float model.**\n")
+    return model
 
 
 def _configurations(work: Workload) -> Iterator[tuple[str, Form, Callable[[], Contender]]]:
