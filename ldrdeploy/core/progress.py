@@ -1,6 +1,6 @@
-"""Progress of long steps, on standard error. Bars are drawn only on a terminal.
+"""Progress of long activities, on standard error. Bars are drawn only on a terminal.
 
-Steps that run side by side share one display. A step that starts while its thread is in no other
+Activities that run side by side share one display. One that starts while its thread is in no other
 is a stage, and a log can have a line for each of those in place of the bars.
 """
 
@@ -46,7 +46,7 @@ def logging_stages() -> Iterator[None]:
 
 
 @contextmanager
-def step(description: str, total: int | None = None) -> Iterator[Callable[[], None]]:
+def activity(description: str, total: int | None = None) -> Iterator[Callable[[], None]]:
     """Show a bar until the block ends, and give the function that moves it on by one."""
     with _lock:
         thread = threading.get_ident()
@@ -68,7 +68,7 @@ def step(description: str, total: int | None = None) -> Iterator[Callable[[], No
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     """Yield `items` under a bar that disappears when they run out."""
-    with step(description, total or length_hint(items) or None) as advance:
+    with activity(description, total or length_hint(items) or None) as advance:
         for item in items:
             checkpoint()
             yield item

@@ -43,7 +43,7 @@ def _compare(
     record: Emulation, device: qemu.QemuDevice, artifact: Artifact, evaluation: Evaluation
 ) -> Emulation:
     images = [frame.rgb for frame in evaluation.frames(evaluation.dataset.spread(_FRAMES))]
-    with progress.step(f"Emulating {record.subject}"), device.claim():  # noqa: SIM117
+    with progress.activity(f"Emulating {record.subject}"), device.claim():  # noqa: SIM117
         with device.start(artifact, device.info.clusters[0]) as session:
             theirs = [session.infer(rgb)[0] for rgb in images]
     equal = all(

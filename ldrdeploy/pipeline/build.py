@@ -96,7 +96,10 @@ class Quantizer:
         max_drop = self.manifest.limits.max_drop
         key = ("calibrate", self.key, rules, precision, max_drop)
         if not (entry := self.cache.get(key)):
-            with progress.step(f"Quantizing {path.stem}"), tempfile.TemporaryDirectory() as scratch:
+            with (
+                progress.activity(f"Quantizing {path.stem}"),
+                tempfile.TemporaryDirectory() as scratch,
+            ):
                 fit = quantize.fit_budget(
                     self._calibration, rules, max_drop, self._labels(), precision
                 )
@@ -185,7 +188,7 @@ def compile_target(
     module, packaging, resize = get_target(target), manifest.packaging, manifest.resize
 
     def build(empty: Path) -> None:
-        with progress.step(f"Compiling {target}"):
+        with progress.activity(f"Compiling {target}"):
             loaded = {variant: load_graph(path) for variant, path in graphs.items()}
             module.build(loaded, packaging, empty, resize, aids)
 

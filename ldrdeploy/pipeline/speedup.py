@@ -47,7 +47,7 @@ def time_against_float(draft: Draft, quantizer: Quantizer) -> None:
             if subject not in on_host or variant.graph == FLOAT_GRAPH:
                 continue
             if variant.graph not in by_graph:
-                with progress.step(f"Timing {subject} against float"):
+                with progress.activity(f"Timing {subject} against float"):
                     measured = _timed(draft, quantizer, target, name)
                 by_graph[variant.graph] = measured
             timed[target][name] = variant = by_graph[variant.graph]

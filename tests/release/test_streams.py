@@ -153,11 +153,11 @@ def test_a_result_that_cannot_be_printed_is_an_error(project):
 
 
 def test_a_log_has_one_line_for_each_stage_and_none_for_inner_steps(capsys):
-    with progress.step("Not asked for"):
+    with progress.activity("Not asked for"):
         pass
     with progress.logging_stages():
         for _ in range(2):
-            with progress.step("Quantizing"):
+            with progress.activity("Quantizing"):
                 list(progress.track(range(3), "Measuring ranges"))
         list(progress.track(range(3), "Scoring"))
     assert capsys.readouterr() == ("", "Quantizing...\nScoring...\n")
