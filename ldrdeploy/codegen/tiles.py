@@ -37,6 +37,11 @@ class Sums:
         pixels = range(pixel, pixel + len(vectors))
         return Sums(vectors, [[Spot(p, c) for c in channels] for p in pixels])
 
+    @staticmethod
+    def joined(parts: Sequence["Sums"]) -> "Sums":
+        vectors = [vector for part in parts for vector in part.vectors]
+        return Sums(vectors, [spots for part in parts for spots in part.spots])
+
     @cached_property
     def cells(self) -> list[Spot]:
         """The first spot of each cell, in stored order."""
@@ -44,8 +49,11 @@ class Sums:
 
     def pick(self, spots: Sequence[Spot]) -> Value:
         """The sums at `spots`. The last pixel stands in for any that lie beyond it."""
-        last = max(pixel for pixel, _ in self._lanes)
-        return shuffle(self.vectors, [self._lanes[Spot(min(p, last), c)] for p, c in spots])
+        last, size = max(pixel for pixel, _ in self._lanes), self.vectors[0].lanes
+        lanes = [self._lanes[Spot(min(p, last), c)] for p, c in spots]
+        used = sorted({lane // size for lane in lanes})
+        lanes = [used.index(lane // size) * size + lane % size for lane in lanes]
+        return shuffle([self.vectors[number] for number in used], lanes)
 
     @cached_property
     def _lanes(self) -> dict[Spot, int]:
@@ -57,12 +65,18 @@ def spots_of(cells: Sequence[Spot], pixels: int = CELL) -> list[Spot]:
     return [Spot(p + i, c + j) for p, c in cells for i in range(pixels) for j in range(CELL)]
 
 
+Start = Callable[[int, int, int], Value]
+"""Gives the first value of a sum, from a first channel, a number of channels and of repeats."""
+
+
 class Term(NamedTuple):
     """Four activations of each pixel, and the four weights of each channel that they meet."""
 
     words: list[Pointer]
     weights: Callable[[int, int], Value]
     """Loads weights, given a first channel (counted from the tile's) and a number of channels."""
+    paired_weights: Callable[[int], Value]
+    """Loads the weights of this term and the next for one channel, and then for the next one."""
 
     def pixels(self, first: int, count: int) -> Value:
         """The words of `count` pixels as int32.
@@ -79,8 +93,12 @@ class Tile(ABC):
     isa: "InstructionSet"
     pixels: int
     channels: int
+    group: int = 0
+    """How many terms' products may be added in 16 bits. With 0, none are."""
     doubles_weights: ClassVar[bool] = False
     """Whether the tile needs each channel's weights twice in a row."""
+    pairs_terms: ClassVar[bool] = False
+    """Whether the tile multiplies two terms at once, and so needs `Term.paired_weights`."""
 
     @property
     def vectors(self) -> list[tuple[int, int]]:
@@ -101,17 +119,21 @@ class Tile(ABC):
     def registers(self) -> int: ...
 
     @abstractmethod
-    def cycles(self, terms: int, weights_stay: bool) -> float:
-        """Estimate the cycles. `weights_stay` means that the weights are already in registers."""
+    def cycles(self, terms: int, unrolled: bool) -> float:
+        """Estimate the cycles. `unrolled` means that the terms are not added in a loop."""
 
     @abstractmethod
-    def begin(self, bias: Pointer) -> list[Value]: ...
+    def begin(self, start: Start) -> list[Value]: ...
 
     @abstractmethod
     def add(self, state: list[Value], terms: Sequence[Term]) -> list[Value]: ...
 
     @abstractmethod
     def finish(self, state: list[Value]) -> list[Sums]: ...
+
+    def _keeps_weights(self, terms: int, unrolled: bool) -> bool:
+        """Whether the weights stay in registers from one tile to the next."""
+        return unrolled and self.registers + (terms + 1) * len(self.vectors) <= self.isa.registers
 
     @property
     def _firsts(self) -> range:
@@ -128,40 +150,33 @@ class PixelTile(Tile):
 
     @property
     def registers(self) -> int:
-        return self.isa.registers_needed(self.pixels, len(self.vectors))
+        return self.isa.registers_needed(self.pixels, len(self.vectors), self.group)
 
-    def cycles(self, terms: int, weights_stay: bool) -> float:
+    def cycles(self, terms: int, unrolled: bool) -> float:
         costs, vectors = self.isa.costs, len(self.vectors)
-        loads = self.pixels * costs.pixel + (0 if weights_stay else vectors * costs.weight)
+        loads = self.pixels * costs.pixel
+        loads += 0 if self._keeps_weights(terms, unrolled) else vectors * costs.weight
         return terms * (max(self.pixels * vectors, costs.chains) * costs.dot + loads)
 
-    def begin(self, bias: Pointer) -> list[Value]:
-        starts = [self.isa.begin((bias + 4 * at).load("int32", n)) for at, n in self.vectors]
-        return [register for _ in range(self.pixels) for start in starts for register in start]
+    def begin(self, start: Start) -> list[Value]:
+        return [start(at, count, 1) for _ in range(self.pixels) for at, count in self.vectors]
 
     def add(self, state: list[Value], terms: Sequence[Term]) -> list[Value]:
-        isa, sums = self.isa, self._sums(state)
-        for first in range(0, len(terms), isa.products_at_once):
-            batch = terms[first : first + isa.products_at_once]
-            weights = [[term.weights(*vector) for term in batch] for vector in self.vectors]
-            for pixel, row in enumerate(sums):
-                words = [isa.word(term.words[pixel]) for term in batch]
-                for number, factors in enumerate(weights):
-                    parts = [word.part(0, factors[0].lanes) for word in words]
-                    row[number] = isa.dot(row[number], list(zip(parts, factors, strict=True)))
-        return [register for row in sums for running in row for register in running]
+        isa, sums, size = self.isa, list(state), self.group or 1
+        for first in range(0, len(terms), size):
+            group = terms[first : first + size]
+            weights = [[term.weights(*vector) for term in group] for vector in self.vectors]
+            for pixel in range(self.pixels):
+                words = [isa.word(term.words[pixel]) for term in group]
+                for at, factors in enumerate(weights, pixel * len(weights)):
+                    pairs = [(a.part(0, w.lanes), w) for a, w in zip(words, factors, strict=True)]
+                    sums[at] = isa.add_products(sums[at], pairs, short=self.group > 0)
+        return sums
 
     def finish(self, state: list[Value]) -> list[Sums]:
-        totals = [list(map(self.isa.total, row)) for row in self._sums(state)]
+        vectors = self.vectors
         return [
-            Sums.of_pixels([row[number] for row in totals[pixel : pixel + CELL]], pixel, channel)
+            Sums.of_pixels(state[number :: len(vectors)][pixel : pixel + CELL], pixel, channel)
             for pixel in range(0, self.pixels, CELL)
-            for number, (channel, _) in enumerate(self.vectors)
-        ]
-
-    def _sums(self, state: list[Value]) -> list[list[list[Value]]]:
-        registers, each = iter(state), len(state) // (self.pixels * len(self.vectors))
-        return [
-            [[next(registers) for _ in range(each)] for _ in self.vectors]
-            for _ in range(self.pixels)
+            for number, (channel, _) in enumerate(vectors)
         ]

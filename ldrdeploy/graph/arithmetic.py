@@ -97,6 +97,17 @@ def requantize(sums: NDArray[np.int64], terms: IntegerTerms) -> NDArray[np.uint8
     return (scaled.clip(-128, 127) + 128).astype(np.uint8)
 
 
+def may_saturate(terms: IntegerTerms, bias: NDArray[np.int64]) -> bool:
+    """Whether the products' sum may saturate at 16 bits before an int16 `bias` is added.
+
+    That changes no byte if the output has already saturated at both ends of the 16 bits.
+    """
+    if terms.shift or np.abs(bias).max() > MAX_INT16:
+        return False
+    ends = bias[:, None, None] + np.array([-MAX_INT16 - 1, MAX_INT16])
+    return bool((requantize(ends, terms) == (0, 255)).all())
+
+
 def stored_as(node: Node) -> Quantization:
     """The quantization of a tensor that an integer convolution reads."""
     assert node.quantization is not None, f"{node.name} feeds an integer convolution as float"

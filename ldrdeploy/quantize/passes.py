@@ -11,12 +11,14 @@ These run for each target's constraints, and for each choice of layers to keep i
 
 5. `copy_channels` needs the ranges, because its copies are offset by fractions of a step.
 6. `equalize` serves targets with one scale per tensor. It must see the copies, to stretch them too.
-7. `integer_layer` rounds in the graph's order, because a layer's weights absorb its input's scales.
-8. `BiasCorrection` comes last, because it measures the error that all the others leave.
+7. `allowances` serves our own kernels. It rounds the model once to learn which layers can afford
+   the smaller weights that make 16-bit sums safe.
+8. `integer_layer` rounds in the graph's order, because a layer's weights absorb its input's scales.
+9. `BiasCorrection` comes last, because it measures the error that all the others leave.
 """
 
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -36,6 +38,7 @@ from ldrdeploy.quantize.rewrites.equalization import equalize
 from ldrdeploy.quantize.rewrites.input_mean import round_input_mean
 from ldrdeploy.quantize.rounding.activations import covering, inherited, pixel_quantization
 from ldrdeploy.quantize.rounding.bias_correction import BiasCorrection
+from ldrdeploy.quantize.rounding.bounds import allowances
 from ldrdeploy.quantize.rounding.weights import integer_layer
 from ldrdeploy.quantize.scoring import Answers
 
@@ -87,17 +90,21 @@ class Calibration:
         """The graph in INT8, but for the convolutions named in `float_layers`."""
         if constraints.weights == "float" or not int8_parts(self.graph, float_layers).layers:
             return self.source
-        graph = self._correct(_round(*self._prepare(constraints, float_layers), constraints))
+        prepared = self._prepare(constraints, float_layers)
+        graph = self._correct(_round(*prepared, constraints, self._allowances(constraints)))
         _log.debug("Corrected the last layers' biases, which completes %s.", constraints)
         return graph
 
     @one_thread
     @_no_warnings
     def error_breakdown(self, constraints: Constraints) -> LayerErrors:
-        """How much each layer's weights and each tensor add to the error when all are INT8."""
+        """How much each layer's weights and each tensor add to the error when all are INT8.
+
+        It is measured before any weights are bounded for 16-bit sums, which adds little to it.
+        """
         if constraints not in self._layer_errors:
             graph, parts, statistics = self._prepare(constraints, ())
-            quantized = _round(graph, parts, statistics, constraints)
+            quantized = _round(graph, parts, statistics, constraints, {})
             frames = self.frames.sample(_RANKING_FRAMES)
             self._layer_errors[constraints] = measure_layer_errors(graph, quantized, frames)
         return self._layer_errors[constraints]
@@ -105,6 +112,11 @@ class Calibration:
     def layer_errors(self, constraints: Constraints) -> dict[str, float]:
         """Each layer's share of the error of the outputs."""
         return self.error_breakdown(constraints).shares(self.graph)
+
+    def _allowances(self, constraints: Constraints) -> Mapping[str, float]:
+        if not constraints.own_arithmetic:
+            return {}
+        return allowances(self.graph, self.error_breakdown(constraints))
 
     def _prepare(
         self, constraints: Constraints, float_layers: Collection[str]
@@ -125,7 +137,11 @@ class Calibration:
 
 
 def _round(
-    graph: Graph, parts: Int8Parts, statistics: Statistics, constraints: Constraints
+    graph: Graph,
+    parts: Int8Parts,
+    statistics: Statistics,
+    constraints: Constraints,
+    allowed: Mapping[str, float],
 ) -> Graph:
     def quantization_of(node: Node, inputs: list[Quantization | None]) -> Quantization | None:
         if node is graph.input and parts.tensors:
@@ -142,7 +158,8 @@ def _round(
         if node.name in parts.layers:
             checkpoint()
             sources = [done[name] for name in node.inputs]
-            node = integer_layer(node, sources, statistics.moments[node.name], constraints)
+            moments, allowance = statistics.moments[node.name], allowed.get(node.name, 0.0)
+            node = integer_layer(node, sources, moments, constraints, allowance)
         done[node.name] = node
     _log.debug("Rounded %d layers and %d tensors.", len(parts.layers), len(parts.tensors))
     return graph.replacing(done.values())

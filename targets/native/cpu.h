@@ -23,4 +23,17 @@ static int system_saves(unsigned registers) {
 #else
 unsigned long getauxval(unsigned long kind);
 enum { AT_HWCAP = 16, AT_HWCAP2 = 26 };
+
+#if defined(__aarch64__)
+/* Whether this thread is now on a Cortex-A55, or on one of Qualcomm's Kryo Silver copies of it.
+ * Linux answers for the register that names the core if it reports HWCAP_CPUID. */
+static inline int on_cortex_a55(void) {
+    enum { HWCAP_CPUID = 1 << 11 };
+    unsigned long name;
+    if (!(getauxval(AT_HWCAP) & HWCAP_CPUID)) return 0;
+    __asm__ volatile("mrs %0, midr_el1" : "=r"(name));
+    unsigned core = (unsigned)name & 0xFF00FFF0; /* The maker and the part, in any revision. */
+    return core == 0x4100D050 || core == 0x51008030 || core == 0x51008050;
+}
+#endif
 #endif

@@ -6,11 +6,15 @@ import mmap
 import numpy as np
 import pytest
 
-from ldrdeploy.codegen.isa import ARCHITECTURES
+from ldrdeploy.codegen.isa import ARCHITECTURES, X86_64
+from ldrdeploy.codegen.isa.avx512vnni import Avx512Vnni
+from ldrdeploy.codegen.isa.avxvnni import AvxVnni
+from ldrdeploy.codegen.isa.sse4 import Sse4
 from ldrdeploy.codegen.library.linking import link_library
 from ldrdeploy.codegen.library.loader import HOST_MACHINE
 from ldrdeploy.codegen.library.model import compile_model
 from ldrdeploy.codegen.library.runner import LibraryRunner
+from ldrdeploy.codegen.tir import concatenate
 from ldrdeploy.core.errors import InputError
 from ldrdeploy.devices import qemu
 from ldrdeploy.graph import reference
@@ -22,6 +26,37 @@ INSTRUCTION_SETS = {
 }
 # The oldest that has each, so that an instruction from a later set would be caught.
 CPUS = {name: isa.qemu_cpu for name, (_, isa) in INSTRUCTION_SETS.items() if isa.qemu_cpu}
+# These libraries hold the same instruction set as another, but run on a core that takes a variant.
+for _architecture, _isa in list(INSTRUCTION_SETS.values()):
+    if _variant := _isa.in_order_variant:
+        INSTRUCTION_SETS[_variant.name] = _architecture, _isa
+        CPUS[_variant.name] = _variant.qemu_cpu
+
+
+class InSse4:
+    """Runs a VNNI set's kernels on any x86 CPU: its tiles, layouts and shuffles are all kept, and
+    each of its instructions is done 16 bytes at a time, as the wide ones also work."""
+
+    name, features = Sse4.name, Sse4.features
+
+    def dot(self, *operands):
+        return concatenate([Sse4().dot(*parts) for parts in _sixteens(operands)])
+
+    def scale16(self, *operands):
+        return concatenate([Sse4().scale16(*parts) for parts in _sixteens(operands)])
+
+    def _pack(self, instruction, dtype, vectors):
+        packed = [Sse4()._pack(instruction, dtype, parts) for parts in _sixteens(vectors)]
+        return [concatenate(parts) for parts in zip(*packed, strict=True)]
+
+
+def _sixteens(vectors):
+    count = vectors[0].bytes // 16
+    return [[v.part(n * v.lanes // count, v.lanes // count) for v in vectors] for n in range(count)]
+
+
+for _kind in (AvxVnni, Avx512Vnni):
+    INSTRUCTION_SETS[f"{_kind.name}_in_sse4"] = X86_64, type("Emulated", (InSse4, _kind), {})()
 
 
 def build(graph, name, folder):
@@ -33,14 +68,14 @@ def build(graph, name, folder):
 
 def run(graph, name, folder, frame, threads=(1,)):
     """The scores for each number of threads."""
-    architecture = INSTRUCTION_SETS[name][0].name
+    architecture, isa = (part.name for part in INSTRUCTION_SETS[name])
     if architecture != HOST_MACHINE and (name not in CPUS or not qemu.emulator(architecture)):
         pytest.skip(f"{name} needs qemu-user, or an {architecture} host")
     path = build(graph, name, folder)
     if architecture == HOST_MACHINE:
-        return [_run_guarded(path, name, frame, count) for count in threads]
+        return [_run_guarded(path, isa, frame, count) for count in threads]
     shapes = {key: reference.public_shape(graph, key) for key in graph.outputs}
-    runs = (qemu.run_library(path, [frame], shapes, name, CPUS[name], threads=n) for n in threads)
+    runs = (qemu.run_library(path, [frame], shapes, isa, CPUS[name], threads=n) for n in threads)
     return [outputs["scores"] for (outputs,) in runs]
 
 

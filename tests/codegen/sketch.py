@@ -44,6 +44,15 @@ class Sketch:
         form = self.form(shape[0]) if quantized else None
         return self.add(ops.Clip(), [self.constant(shape)], shape, form)
 
+    def stored(self, values, zero_point=None):
+        """A tensor that holds exactly these bytes."""
+        form = self.form(len(values))
+        if zero_point is not None:
+            form.zero_point[:] = zero_point
+        real = (values - form.zero_point[:, None, None].astype(int)) * form.scale[:, None, None]
+        constant = self.add(ops.Constant(real.astype(np.float32)), [], values.shape)
+        return self.add(ops.Clip(), [constant], form=form)
+
     def window(self, source, kernel, strides, dilations=(1, 1), pads=None):
         """Padding, random unless given, and the output size that it leads to."""
         spans = [(k - 1) * d + 1 for k, d in zip(kernel, dilations, strict=True)]
@@ -69,16 +78,23 @@ class Sketch:
         quantized=True,
         residual=False,
         extreme=False,
+        whole=None,
+        shift=None,
     ):
         pads, size = self.window(source, kernel, strides, dilations, pads)
         inputs = [source, self.tensor(channels, *size)] if residual is True else [source]
         inputs += [residual] if isinstance(residual, Node) else []
-        whole = self.random.integers(-127, 128, (channels, source.shape[0] // groups, *kernel))
-        whole = np.where(whole < 0, -127, 127) if extreme else whole
-        spread = 6000 * math.sqrt(whole[0].size)
+        if whole is None:
+            # Smaller weights let kernels add more products in 16 bits.
+            largest = 127 if extreme else self.pick(127, 63, 51, 31, 16)
+            filters = (channels, source.shape[0] // groups, *kernel)
+            whole = self.random.integers(-largest, largest + 1, filters)
+            whole = np.where(whole < 0, -largest, largest) if extreme else whole
+        spread = round(47 * np.abs(whole).max() * math.sqrt(whole[0].size))
         form = self.form(channels) if quantized else None
         step = self.random.uniform(0.5, 2, channels).astype(np.float32) / np.float32(spread)
-        shift = self.between(0, 1) + max(0, round(math.log2(spread)) - 13)
+        if shift is None:
+            shift = self.between(0, 1) + max(0, round(math.log2(spread)) - 13)
         if form and integer:
             residual_scale = inputs[1].quantization.scale if residual else None
             step, scale = arithmetic.representable(step, form.scale, shift, residual_scale)

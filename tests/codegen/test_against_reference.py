@@ -5,7 +5,8 @@ import os
 import numpy as np
 import pytest
 
-from ldrdeploy.graph import ops
+from ldrdeploy.devices import qemu
+from ldrdeploy.graph import ops, reference
 from tests.codegen import cases, harness
 from tests.codegen.sketch import Sketch
 
@@ -41,6 +42,22 @@ def test_other_operators_give_the_same_values(family, name, seed, tmp_path):
     for case in getattr(cases, family):
         sketch.check(case.__name__, case(sketch))
     compare(sketch, name, tmp_path, threads=(1, 2, 3))
+
+
+@pytest.mark.skipif(not qemu.emulator("aarch64"), reason="qemu-user is not installed")
+def test_a_cortex_a55_runs_kernels_of_its_own(tmp_path):
+    """They load half as much at a time, so they take more instructions."""
+    sketch = Sketch(0)
+    sketch.check("deep", sketch.conv(sketch.tensor(256, 4, 16), 64))
+    graph = sketch.graph()
+    library = harness.build(graph, "dotprod", tmp_path)
+    shapes = {key: reference.public_shape(graph, key) for key in graph.outputs}
+    big, little = (
+        qemu.count_instructions(library, sketch.frame(), shapes, cpu=harness.CPUS[name])
+        for name in ("dotprod", "dotprod_in_order")
+    )
+    assert big.instruction_set == little.instruction_set == "dotprod"
+    assert little.total > big.total + 5000
 
 
 @pytest.fixture(scope="module")

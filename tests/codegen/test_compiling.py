@@ -42,20 +42,20 @@ def compiled(caplog):
 
 def test_a_warm_cache_generates_no_kernel_whatever_the_name(build, caplog):
     cold = build("cold", small_graph(901), cache=Cache())
-    assert len(compiled(caplog)) == 2 and "PixelTile" in caplog.text
+    assert len(compiled(caplog)) == 3 and "WideningTile" in caplog.text
     caplog.clear()
     objects._recent.cache_clear()
 
     assert build("warm", small_graph(901), cache=Cache()) == cold
     assert b"other_run" in build("renamed", small_graph(901), "Other", cache=Cache())
-    assert not compiled(caplog) and "PixelTile" not in caplog.text
+    assert not compiled(caplog) and "WideningTile" not in caplog.text
     assert build("changed", small_graph(902), cache=Cache()) != cold
 
 
 def test_two_threads_compile_a_model_once(build, caplog):
     with Tasks(2) as pool:
         first, second = pool.map(lambda folder: build(folder, small_graph(903)), "ab")
-    assert first == second and len(compiled(caplog)) == 2
+    assert first == second and len(compiled(caplog)) == 3
 
 
 def test_kept_files_are_written_even_after_an_earlier_build(tmp_path):

@@ -9,10 +9,12 @@ input rows      expanded ring     depthwise ring    output rows
 
 from collections.abc import Sequence
 
-from ldrdeploy.codegen.integer import depthwise, sinks
+from ldrdeploy.codegen.integer import sinks
 from ldrdeploy.codegen.integer.dense import Dense
+from ldrdeploy.codegen.integer.depthwise_dots import DotDepthwise
+from ldrdeploy.codegen.integer.depthwise_taps import TapDepthwise
 from ldrdeploy.codegen.integer.image import ImageInput
-from ldrdeploy.codegen.integer.inputs import CellInput, ConvInput, SplitInput
+from ldrdeploy.codegen.integer.inputs import CellInput, ConvInput
 from ldrdeploy.codegen.integer.weights import Weights
 from ldrdeploy.codegen.kernel import KernelWriter
 from ldrdeploy.codegen.layout import Layout, Tensor, round_up
@@ -20,7 +22,7 @@ from ldrdeploy.codegen.plan import FusedKernel, kinds
 from ldrdeploy.codegen.tir import Index, Register
 from ldrdeploy.graph import Node, ops
 
-Convolution = Dense | depthwise.Depthwise
+Convolution = Dense | DotDepthwise | TapDepthwise
 
 _LARGEST_RINGS = 96 * 1024
 _BAND_CYCLES = 100
@@ -64,9 +66,10 @@ def _convolutions(
         real = sinks.Mean if kinds.is_global_mean(fused.result) else sinks.FloatSink
         sink = (sinks.ByteSink if node.quantization else real)(weights, fused)
         if kinds.is_depthwise(kernel.graph, node):
-            convolutions.append(
-                depthwise.Depthwise(weights, CellInput(kernel, node, weights.conv), sink)
+            kind = (
+                TapDepthwise if kernel.isa.flip and not kernel.isa.has_dot_product else DotDepthwise
             )
+            convolutions.append(kind(weights, CellInput(kernel, node, weights.conv), sink))
         else:
             convolutions.append(Dense(weights, _source(kernel, node), sink))
     return convolutions
@@ -75,8 +78,7 @@ def _convolutions(
 def _source(kernel: KernelWriter, node: Node) -> ConvInput:
     if kinds.reads_image(kernel.graph, node):
         return ImageInput(kernel, node, node.conv)
-    splits = kernel.isa.splits_bytes and kinds.is_pointwise(node)
-    return (SplitInput if splits else CellInput)(kernel, node, node.conv)
+    return CellInput(kernel, node, node.conv)
 
 
 def _rows_read(nodes: Sequence[Node], row: Index, stop: bool) -> list[Index]:

@@ -3,18 +3,18 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from ldrdeploy.codegen.abi import CACHE_LINE
 from ldrdeploy.codegen.floats.points import Point
-from ldrdeploy.codegen.integer.inputs import ConvInput, SplitInput
+from ldrdeploy.codegen.integer.inputs import ConvInput
 from ldrdeploy.codegen.integer.sinks import Mean, Sink
 from ldrdeploy.codegen.integer.weights import Weights
 from ldrdeploy.codegen.isa import InstructionSet
 from ldrdeploy.codegen.layout import CELL, round_up
 from ldrdeploy.codegen.tiles import Term, Tile
-from ldrdeploy.codegen.tir import Index, Value
+from ldrdeploy.codegen.tir import Index, Pointer, Value, interleave
 
 MOST_UNROLLED_TERMS = 9
 _MOST_VECTORS = 6
@@ -30,7 +30,10 @@ class DenseShape(NamedTuple):
     channels: int
     width: int
     terms: int
-    split: bool = False
+    group: int
+    """How many terms' products may be added in 16 bits."""
+    pairable: bool
+    """Whether the terms can be taken two at a time."""
 
 
 class TileGroup(NamedTuple):
@@ -69,9 +72,9 @@ def choose_tiles(isa: InstructionSet, problem: DenseShape, panel: int = 0) -> li
 
 
 def _fitting(isa: InstructionSet, channels: int, problem: DenseShape) -> list[Tile]:
-    kinds = isa.tiles(channels, problem.split)
+    kinds = [kind for kind in isa.tiles(channels) if problem.pairable or not kind.pairs_terms]
     sizes = sorted({min(problem.width, pixels) for pixels in range(CELL, _MOST_PIXELS + 1, CELL)})
-    tiles = (kind(isa, pixels, channels) for kind in kinds for pixels in sizes)
+    tiles = (kind(isa, pixels, channels, problem.group) for kind in kinds for pixels in sizes)
     return [tile for tile in tiles if tile.registers <= isa.registers]
 
 
@@ -84,9 +87,8 @@ def _row_cycles(tile: Tile, problem: DenseShape) -> float:
         last = replace(tile, pixels=rest).cycles(terms, False) + overhead if rest else 0
         return whole * (tile.cycles(terms, False) + overhead) + last + 2 * overhead
     # Unrolled tiles overlap, so a narrow last one has no latency to wait for.
-    weights_stay = tile.registers + (terms + 1) * len(tile.vectors) <= isa.registers
     bulk = 1 + tile.pixels / 1000  # Break ties for smaller tiles, which spill less.
-    return problem.width / tile.pixels * tile.cycles(terms, weights_stay) * bulk + 2 * loop
+    return problem.width / tile.pixels * tile.cycles(terms, True) * bulk + 2 * loop
 
 
 _STREAMED_BYTES = 40 * 1024
@@ -100,12 +102,16 @@ class Dense:
         self.weights, self.source, self.sink = weights, source, sink
         self.kernel, self.shape = weights.kernel, weights.node.shape
         self.terms = source.rows * source.columns * source.depth
-        problem = DenseShape(self.shape.channels, self.shape.width, self.terms)
+
+        def tiles_for(isa: InstructionSet, panel: int = 0) -> list[TileGroup]:
+            group, pairable = weights.group_words(source, isa), source.depth % 2 == 0
+            problem = DenseShape(self.shape.channels, self.shape.width, self.terms, group, pairable)
+            return choose_tiles(isa, problem, panel)
+
         leader = self.kernel.architecture.leader
-        self.panel = round_up(choose_tiles(leader, problem)[0].tile.channels, leader.lanes)
+        self.panel = round_up(tiles_for(leader)[0].tile.channels, leader.lanes)
         self.streams = weights.integer.weight.size > _STREAMED_BYTES and not source.by_row
-        problem = problem._replace(split=isinstance(source, SplitInput))
-        self.groups = choose_tiles(self.kernel.isa, problem, self.panel)
+        self.groups = tiles_for(self.kernel.isa, self.panel)
         for _, count, tile in self.groups:
             chosen = f"{count} x {type(tile).__name__}, {tile.pixels} pixels by {tile.channels}"
             _log.debug("%s on %s: %s channels.", weights.node.name, tile.isa.name, chosen)
@@ -142,6 +148,8 @@ class Dense:
     def _sweep(self, tile: Tile, channel: Index, start: Index, stop: Index) -> None:
         """Compute the same channels in all the rows, so that their weights stay in the cache."""
         builder = self.kernel.builder
+        if tile.pairs_terms and self.terms > MOST_UNROLLED_TERMS:
+            self._pair_weights(tile, channel)
         dots = self.terms * tile.pixels * len(tile.vectors)
         stride = tile.pixels * max(1, tile.isa.costs.unrolled_dots // dots)
         for y in builder.loop(start, stop):
@@ -149,8 +157,8 @@ class Dense:
                 for offset in range(0, span, tile.pixels):
                     part = replace(tile, pixels=min(tile.pixels, span - offset))
                     corner = Point(channel, y, x + offset)
-                    for sums in part.finish(self._multiply(part, corner)):
-                        self.sink.write(corner, sums)
+                    sums = part.finish(self._multiply(part, corner))
+                    self.sink.write([(corner, one) for one in sums])
 
     def _multiply(self, tile: Tile, corner: Point) -> list[Value]:
         builder, source, unroll = self.kernel.builder, self.source, tile.isa.costs.unrolled_terms
@@ -162,6 +170,7 @@ class Dense:
                 Term(
                     [source.word(corner.y, x, row, column, depth) for x in xs],
                     self._weights(tile, corner.channel, number + depth),
+                    partial(self._paired_weights, tile, corner.channel, number + depth),
                 )
                 for depth in (first + offset for offset in range(count))
             ]
@@ -179,11 +188,39 @@ class Dense:
                 state = tile.add(state, terms(row, column, Index(source.depth - rest), rest))
             return state
 
-        state = tile.begin(self.weights.bias + corner.channel * 4)
-        if self.terms > MOST_UNROLLED_TERMS:
-            return builder.fold(source.rows, state, add_row)
+        def start(first: int, count: int, repeats: int) -> Value:
+            return self.weights.start(corner.channel + first, count, repeats)
+
+        run = source.runs.shape[1]
+        if self.terms > MOST_UNROLLED_TERMS and run == source.depth:
+            return builder.fold(source.rows, tile.begin(start), add_row)
         taps = [(Index(r), c) for r in range(source.rows) for c in range(source.columns)]
-        return tile.add(state, [t for tap in taps for t in terms(*tap, Index(), source.depth)])
+        every = [term for tap in taps for term in terms(*tap, Index(), source.depth)]
+        state = tile.begin(start)
+        for first in range(0, len(every), run):
+            state = tile.add(state, every[first : first + run])
+        return state
+
+    def _pair_weights(self, tile: Tile, channel: Index) -> None:
+        """Pair a tile's weights once for all its rows, so that the library needs no second copy."""
+        for term in self.kernel.builder.loop(0, self.terms, 2):
+            for first in range(0, tile.channels, 2):
+                address = self._paired + (term * tile.channels + 2 * first) * CELL
+                address.store(self._zipped(tile, channel, term, first))
+
+    def _paired_weights(self, tile: Tile, channel: Index, term: Index, first: int) -> Value:
+        if self.terms <= MOST_UNROLLED_TERMS:  # LLVM moves this out of the loops.
+            return self._zipped(tile, channel, term, first)
+        return (self._paired + (term * tile.channels + 2 * first) * CELL).load("int8", 4 * CELL)
+
+    def _zipped(self, tile: Tile, channel: Index, term: Index, first: int) -> Value:
+        quads = [self._weights(tile, channel, term + n)(first - first % CELL, CELL) for n in (0, 1)]
+        return interleave(*(quad.view("int32") for quad in quads))[first // 2 % 2].view("int8")
+
+    @cached_property
+    def _paired(self) -> Pointer:
+        """int8 [term // 2][channel of the tile][term % 2][4]."""
+        return self.kernel.allocate(self.terms * CELL * max(g.tile.channels for g in self.groups))
 
     def _prefetch(self, tile: Tile, corner: Point, iteration: Index) -> None:
         """Prefetch the next channels' weights, a little in each row of the current channels."""

@@ -1,25 +1,19 @@
 """The caller's RGB pixels as the input of an integer convolution.
 
 The rows that one output row reads are copied side by side, with their padding. A row of the
-kernel is then a run of bytes, which is read four at a time. What is left of each run is collected
-in words of its own, so that a 3x3 kernel takes seven dot products and not nine:
-
-    row 0   R G B R | G B R G | B
-    row 1   R G B R | G B R G | B    ->   | B B B . |
-    row 2   R G B R | G B R G | B
+kernel is then a run of bytes, which is read four at a time, as `int16_sums.image_words` shows.
 """
 
 from functools import reduce
 from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ldrdeploy.codegen.abi import ALIGNMENT
 from ldrdeploy.codegen.kernel import KernelWriter
 from ldrdeploy.codegen.layout import CELL, round_up
 from ldrdeploy.codegen.tir import Index, Pointer, Value, gather
-from ldrdeploy.graph import Node, arithmetic, ops
+from ldrdeploy.graph import Node, arithmetic, int16_sums, ops
 
 _PIXELS_AT_ONCE = 16
 
@@ -37,11 +31,15 @@ class ImageInput:
         self.margin = round_up(3 * conv.pads[1], ALIGNMENT)
         self.pitch = round_up(self.margin + 3 * (self.shape.width + conv.pads[3]), ALIGNMENT)
 
-        # Where each of the kernel's (row, column, channel) lies for the first output pixel.
-        rows, columns, channels = np.indices((*conv.kernel, 3)).reshape(3, -1)
+        # Where each of the kernel's (channel, row, column) lies for the first output pixel.
+        channels, rows, columns = np.indices((3, *conv.kernel)).reshape(3, -1)
         columns = columns * conv.dilations[1] - conv.pads[1]
-        self.taps: list[int] = (rows * self.pitch + self.margin + 3 * columns + channels).tolist()
-        self.whole, self.collected = _words(self.taps)
+        taps = rows * self.pitch + self.margin + 3 * columns + channels
+        self.whole, self.collected = (
+            [taps[word[word >= 0]].tolist() for word in words]
+            for words in int16_sums.image_words(conv)
+        )
+        self.runs = int16_sums.image_runs(conv)
         self.columns = len(self.whole) + len(self.collected)
 
         self.plane = round_up(self.width, _PIXELS_AT_ONCE) * CELL
@@ -54,12 +52,6 @@ class ImageInput:
         self.padding = kernel.table("image padding", lambda: colours)
         for row in kernel.builder.loop(0, conv.kernel[0]):
             self._copy(self.padding, self.copies + row * self.pitch, self.pitch, 0)
-
-    def arrange(self, weight: NDArray[np.int8]) -> NDArray[np.int8]:
-        flat = np.pad(weight.reshape(len(weight), -1), ((0, 0), (0, 1)))
-        words = self.whole + self.collected
-        numbers = [[*map(self.taps.index, word), *[-1] * (CELL - len(word))] for word in words]
-        return flat[:, numbers]
 
     def fetch(self, y: Index) -> None:
         builder, conv, size = self.kernel.builder, self.conv, 3 * self.shape.width
@@ -100,15 +92,3 @@ class ImageInput:
         whole = self.kernel.builder.loop(0, size - length, length)
         for offset in chain(whole, [Index(size - length)]):
             (copy + offset).store((source + offset).load("uint8", length) ^ flip)
-
-
-def _words(taps: list[int]) -> tuple[list[list[int]], list[list[int]]]:
-    """Group the taps into words: those that can be read in place, and those to be collected."""
-    runs: list[list[int]] = []
-    for tap in taps:
-        if not runs or tap != runs[-1][-1] + 1 or len(runs[-1]) == CELL:
-            runs.append([])
-        runs[-1].append(tap)
-    rest = [tap for run in runs if len(run) <= CELL // 2 for tap in run]
-    collected = [rest[first : first + CELL] for first in range(0, len(rest), CELL)]
-    return [run for run in runs if len(run) > CELL // 2], collected

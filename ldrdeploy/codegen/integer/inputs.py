@@ -5,11 +5,10 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy.codegen.isa.sse4 import SPLIT_BYTES, split_activations
 from ldrdeploy.codegen.kernel import KernelWriter
 from ldrdeploy.codegen.layout import CELL, Layout, padded, round_up
 from ldrdeploy.codegen.tir import Index, Pointer
-from ldrdeploy.graph import Node, arithmetic, ops
+from ldrdeploy.graph import Node, arithmetic, int16_sums, ops
 
 
 class ConvInput(Protocol):
@@ -20,6 +19,8 @@ class ConvInput(Protocol):
     depth: int
     regular: tuple[int, int]
     """The range of output columns that touch no padding, and so can share one loop."""
+    runs: int16_sums.Columns
+    """Which of a filter's weights meets each byte of each term."""
     by_row: bool
     """Whether each output row needs a `fetch` first."""
 
@@ -28,9 +29,6 @@ class ConvInput(Protocol):
 
     def word(self, y: Index, x: Index, row: Index, column: int, depth: Index) -> Pointer:
         """One term of the output pixel at `y` and `x`."""
-
-    def arrange(self, weight: NDArray[np.int8]) -> NDArray[np.int8]:
-        """Rearrange weights from [output][row][column][input] to [output][term][4]."""
 
 
 class CellInput:
@@ -43,6 +41,7 @@ class CellInput:
         self.tensor = kernel.tensors[self.node.name]
         self.rows, self.columns = conv.kernel
         self.depth = round_up(self.node.shape.channels, CELL) // CELL
+        self.runs = int16_sums.tensor_runs(self.node.shape.channels, conv.kernel)
         left, across, reach = conv.pads[1], conv.strides[1], (self.columns - 1) * conv.dilations[1]
         self.regular = -(-left // across), (self.node.shape.width - 1 + left - reach) // across + 1
         self.padding = self._fill_padding() if any(conv.pads) else None
@@ -65,9 +64,6 @@ class CellInput:
             return self.padding + depth * CELL * CELL
         return self.row(y, row) + self.tensor.layout.column(x) + depth * CELL * CELL
 
-    def arrange(self, weight: NDArray[np.int8]) -> NDArray[np.int8]:
-        return padded(weight, 3, CELL).reshape(len(weight), -1, CELL)
-
     def _fill_padding(self) -> Pointer:
         kernel, layout = self.kernel, self.tensor.layout
         depth = Layout.of(self.node).depth
@@ -82,27 +78,3 @@ class CellInput:
             for x in kernel.builder.loop(0, layout.shape.width, CELL):
                 (row + layout.column(x) + start).store(zeros)
         return row
-
-
-class SplitInput(CellInput):
-    """The input of a 1x1 convolution, for instruction sets that multiply in 16 bits.
-
-    Each row is split into int16 lanes once, so that the tiles need not do it. A word's odd bytes
-    lie `SPLIT_BYTES` after its even ones.
-    """
-
-    by_row = True
-
-    def __init__(self, kernel: KernelWriter, node: Node, conv: ops.Conv) -> None:
-        super().__init__(kernel, node, conv)
-        self.copy = kernel.allocate(2 * self.tensor.layout.row_bytes)
-
-    def fetch(self, y: Index) -> None:
-        for offset in self.kernel.builder.loop(0, self.tensor.layout.row_bytes, SPLIT_BYTES):
-            cells = (self.tensor.row(y) + offset).load("uint8", SPLIT_BYTES)
-            for number, half in enumerate(split_activations(cells)):
-                (self.copy + offset * 2 + SPLIT_BYTES * number).store(half)
-
-    def word(self, y: Index, x: Index, row: Index, column: int, depth: Index) -> Pointer:
-        cell = self.tensor.layout.column(x - x % CELL) + depth // 2 * 2 * CELL * CELL
-        return self.copy + cell * 2 + depth % 2 * CELL * CELL + x % CELL * CELL

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
+from typing import TypeVar
 
 from ldrdeploy.codegen.floats.evaluator import Evaluator
 from ldrdeploy.codegen.floats.points import Point, Points, cells, per_channel
@@ -13,19 +14,26 @@ from ldrdeploy.codegen.plan import FusedKernel
 from ldrdeploy.codegen.tiles import Spot, Sums, spots_of
 from ldrdeploy.codegen.tir import Index, Pointer, Value, shuffle
 
+T = TypeVar("T")
+Result = tuple[Point, Sums]
+"""Sums, and the corner that their spots are counted from."""
+
+_INTERLEAVED = 4
+"""How many results are requantized side by side, so that no instruction waits for the last one."""
+
 
 class Sink(ABC):
     def __init__(self, weights: Weights, fused: FusedKernel) -> None:
         self.weights, self.kernel, self.node = weights, weights.kernel, weights.node
         self.fused = fused
 
-    def write(self, corner: Point, sums: Sums) -> None:
+    def write(self, results: Sequence[Result]) -> None:
         for residual in self.node.inputs[1:]:
-            sums = self._with_residual(residual, corner, sums)
-        self._finish(corner, sums)
+            results = [(at, self._with_residual(residual, at, sums)) for at, sums in results]
+        self._finish(results)
 
     @abstractmethod
-    def _finish(self, corner: Point, sums: Sums) -> None: ...
+    def _finish(self, results: Sequence[Result]) -> None: ...
 
     def _with_residual(self, name: str, corner: Point, sums: Sums) -> Sums:
         products = [
@@ -53,23 +61,41 @@ class Sink(ABC):
 class ByteSink(Sink):
     """Requantizes like `arithmetic.requantize`. Narrowing twice leaves the bytes in cell order."""
 
-    def _finish(self, corner: Point, sums: Sums) -> None:
-        isa, shift = self.kernel.isa, self.weights.integer.shift
-        vectors, spots = list(sums.vectors) * 4, list(sums.spots) * 4
-        orders = [_narrowed(spots[first], spots[first + 1], 4) for first in (0, 2)]
-        halves = [
-            isa.scale16(
-                isa.narrow32(vectors[2 * half], vectors[2 * half + 1], shift),
-                _factors(self.weights.multipliers, corner, order),
-            )
-            for half, order in enumerate(orders)
-        ]
-        stored = isa.narrow16(*halves).view("uint8") ^ (0x80 ^ isa.flip)
+    def _finish(self, results: Sequence[Result]) -> None:
+        count = len(results)
+        batches = max(count // _INTERLEAVED, 1) if self.kernel.isa.keeps_order else count
+        for number in range(batches):
+            self._requantize(results[count * number // batches : count * (number + 1) // batches])
 
-        order = _narrowed(orders[0], orders[1], 8)
+    def _requantize(self, results: Sequence[Result]) -> None:
+        isa, weights = self.kernel.isa, self.weights
+
+        def per_lane(table: Pointer) -> list[Value]:
+            return [
+                _factors(table, corner, spots)
+                for corner, sums in results
+                for spots in _narrowed_spots(sums)
+            ]
+
+        multipliers = per_lane(weights.multipliers)
+        vectors = [vector for _, sums in results for vector in _repeated(sums, sums.vectors)]
+        if vectors[0].dtype == "int32":
+            vectors = isa.narrow32(vectors, weights.integer.shift)
+        if weights.adds_bias_late:
+            vectors = list(map(Value.add_saturating, vectors, per_lane(weights.short_bias)))
+        stored = isa.narrow16(list(map(isa.scale16, vectors, multipliers)))
+        for (corner, sums), one in zip(results, stored, strict=True):
+            self._store(corner, sums, one.view("uint8") ^ (0x80 ^ isa.flip))
+
+    def _store(self, corner: Point, sums: Sums, stored: Value) -> None:
+        first, second = _narrowed_spots(sums)
+        order = _narrowed(first, second, 8)
         lanes = {spot: lane for lane, spot in reversed(list(enumerate(order)))}
         wanted = spots_of(sums.cells)
-        stored = shuffle([stored], [lanes.get(spot, n) for n, spot in enumerate(wanted)])
+        picks = [lanes.get(spot, n) for n, spot in enumerate(wanted)]
+        if picks != sorted(picks):  # LLVM would shuffle the two halves before joining them.
+            stored = stored.opaque()
+        stored = shuffle([stored], picks)
         for address, run in self._runs(self.node.name, corner, sums):
             address.store(stored.part(wanted.index(run[0]), len(run)))
 
@@ -77,7 +103,17 @@ class ByteSink(Sink):
 class FloatSink(Sink):
     """Scales the sums to floats, and passes them to the element-wise nodes that end the kernel."""
 
-    def _finish(self, corner: Point, sums: Sums) -> None:
+    def _finish(self, results: Sequence[Result]) -> None:
+        if self.kernel.isa.keeps_order:
+            # Operations on several vectors at once do not wait for each other's results.
+            results = [
+                (corner, Sums.joined([sums for _, sums in group]))
+                for corner, group in groupby(results, lambda result: result[0])
+            ]
+        for corner, sums in results:
+            self._scale(corner, sums)
+
+    def _scale(self, corner: Point, sums: Sums) -> None:
         pixels = self.kernel.tensors[self.fused.result.name].layout.cell_pixels
         for start, quads in self._columns(corner, sums):
             points = cells(self.node.shape, start, CELL * len(quads), pixels)
@@ -109,7 +145,7 @@ class Mean(FloatSink):
         total = self._total(channel).load("float32", self._existing(channel, count))
         self._total(channel).store(total / float(self.node.shape.height * self.node.shape.width))
 
-    def _finish(self, corner: Point, sums: Sums) -> None:
+    def _scale(self, corner: Point, sums: Sums) -> None:
         for start, quads in self._columns(corner, sums):
             total = self._total(start.channel).load("float32", CELL * len(quads))
             for pixel in range(min(CELL, self.node.shape.width - int(start.x.bounds[1]))):
@@ -124,6 +160,17 @@ class Mean(FloatSink):
 
     def _total(self, channel: Index) -> Pointer:
         return self.kernel.tensors[self.fused.result.name].at(Index(), Index(), channel)
+
+
+def _repeated(sums: Sums, items: Sequence[T]) -> list[T]:
+    """One of `items` for each vector that it takes to narrow `sums` to a full vector of bytes."""
+    return (list(items) * 4)[: 4 if sums.vectors[0].dtype == "int32" else 2]
+
+
+def _narrowed_spots(sums: Sums) -> list[Sequence[Spot]]:
+    """The spots of the two int16 vectors that `sums` are, or will be once they are narrowed."""
+    spots = _repeated(sums, sums.spots)
+    return spots if len(spots) == 2 else [_narrowed(spots[at], spots[at + 1], 4) for at in (0, 2)]
 
 
 def _narrowed(first: Sequence[Spot], second: Sequence[Spot], block: int) -> list[Spot]:

@@ -1,6 +1,6 @@
 """NEON on 32-bit ARM, which has half as many registers and other names for its intrinsics."""
 
-from ldrdeploy.codegen.isa.contract import Opcode, Picker, halves
+from ldrdeploy.codegen.isa.contract import InstructionSet, Opcode, Picker, halves
 from ldrdeploy.codegen.isa.neon import Neon, NeonPicker
 from ldrdeploy.codegen.tir import Pointer, Value, concatenate
 
@@ -11,14 +11,21 @@ class Armv7(Neon):
     cpu_test = "getauxval(AT_HWCAP) >> 12 & 1"
     opcode = Opcode("vmull.s8", words=((0xFFB0_0F50, 0xF280_0C00),))
     registers = 16
-    add_pairs = "arm.neon.vpaddls"
+    core = "cortex-a7"
+    multiply_long = "arm.neon.vmulls"
     saturate = "arm.neon.vqmovns"
     multiply_high = "arm.neon.vqrdmulh"
 
-    def _add_neighbours(self, halves: list[Value]) -> Value:
+    def word(self, address: Pointer) -> Value:
+        return InstructionSet.word(self, address)
+
+    def add_widened(self, total: Value, pairs: Value) -> Value:
+        return total.builder.intrinsic("arm.neon.vpadals", "int32", 4, total, pairs)
+
+    def add_neighbours(self, halves: list[Value]) -> Value:
         call = halves[0].builder.intrinsic
-        pairs = ((half.part(0, 2), half.part(2, 2)) for half in halves)
-        return concatenate([call("arm.neon.vpadd", "int32", 2, *pair) for pair in pairs])
+        pairs = ((half.part(0, 4), half.part(4, 4)) for half in halves)
+        return concatenate([call("arm.neon.vpadd", "int16", 4, *pair) for pair in pairs])
 
     def pickers(self) -> tuple[Picker, ...]:
         return (Armv7Picker(),)

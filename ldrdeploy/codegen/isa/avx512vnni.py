@@ -7,7 +7,7 @@ from ldrdeploy.codegen.isa.avx2 import Avx2, Avx2Picker
 from ldrdeploy.codegen.isa.avxvnni import AvxVnni
 from ldrdeploy.codegen.isa.contract import Costs, Opcode, Picker, halves
 from ldrdeploy.codegen.isa.sse4 import Sse4Picker
-from ldrdeploy.codegen.tiles import PixelTile, Spot, Sums, Term, Tile
+from ldrdeploy.codegen.tiles import PixelTile, Spot, Start, Sums, Term, Tile
 from ldrdeploy.codegen.tir import Pointer, Value, shuffle
 
 
@@ -24,7 +24,7 @@ class Avx512Vnni(AvxVnni):
         dot=0.5, weight=0.2, pixel=0.2, chains=8, depthwise_cells=2, cache_bytes=48 * 1024
     )
 
-    def tiles(self, channels: int, split: bool) -> list[type[Tile]]:
+    def tiles(self, channels: int) -> list[type[Tile]]:
         return [PixelTile, PairTile] if 2 * channels == self.lanes else [PixelTile]
 
     def pickers(self) -> tuple[Picker, ...]:
@@ -44,14 +44,14 @@ class PairTile(Tile):
     def registers(self) -> int:
         return self._pairs * self._copies + 3
 
-    def cycles(self, terms: int, weights_stay: bool) -> float:
+    def cycles(self, terms: int, unrolled: bool) -> float:
         costs, pairs = self.isa.costs, self._pairs
-        loads = pairs * costs.pixel + (0 if weights_stay else costs.weight)
+        loads = pairs * costs.pixel + (0 if self._keeps_weights(terms, unrolled) else costs.weight)
         dots = max(pairs, costs.chains / self._copies)
         return terms * (dots * costs.dot + loads) + self.cells * costs.dot
 
-    def begin(self, bias: Pointer) -> list[Value]:
-        doubled = shuffle([bias.load("int32", 8)], [lane // 2 for lane in range(16)])
+    def begin(self, start: Start) -> list[Value]:
+        doubled = shuffle([start(0, 8, 1)], [lane // 2 for lane in range(16)])
         return [doubled] * self._pairs + [doubled.like(0)] * (self._pairs * (self._copies - 1))
 
     def add(self, state: list[Value], terms: Sequence[Term]) -> list[Value]:
@@ -60,7 +60,7 @@ class PairTile(Tile):
             weights = term.weights(0, 16)
             for at, first in enumerate(self._firsts, number % self._copies * self._pairs):
                 pair = term.pixels(first, 2).view("int64").broadcast(8).view("int8")
-                (sums[at],) = self.isa.dot([sums[at]], [(pair, weights)])
+                sums[at] = self.isa.dot(sums[at], pair, weights)
         return sums
 
     def finish(self, state: list[Value]) -> list[Sums]:

@@ -1,9 +1,7 @@
 """AVX-VNNI, whose vpdpbusd adds four products of uint8 and int8 to each lane."""
 
-from collections.abc import Sequence
-
 from ldrdeploy.codegen.isa.avx2 import Avx2
-from ldrdeploy.codegen.isa.contract import Costs, Factors
+from ldrdeploy.codegen.isa.contract import Costs
 from ldrdeploy.codegen.isa.sse4 import call
 from ldrdeploy.codegen.tir import Value
 
@@ -13,14 +11,11 @@ class AvxVnni(Avx2):
     qemu_cpu = ""
     cpu_test = "cpu_has_avx2() && cpuid(7, 0).eax >= 1 && all_set(cpuid(7, 1).eax, bit_AVXVNNI)"
     features: tuple[str, ...] = ("+avx2", "+avxvnni")
-    splits_bytes = False
+    has_dot_product = True
     costs = Costs(dot=0.5, weight=0.2, pixel=0.2, chains=8)
 
-    def registers_needed(self, pixels: int, vectors: int) -> int:
+    def registers_needed(self, pixels: int, vectors: int, group: int) -> int:
         return pixels * vectors + vectors + 1
 
-    def dot(self, running: list[Value], products: Sequence[Factors]) -> list[Value]:
-        (total,) = running
-        for product in products:
-            total = call("vpdpbusd", "int32", total.lanes, total, *product)
-        return [total]
+    def dot(self, total: Value, activations: Value, weights: Value) -> Value:
+        return call("vpdpbusd", "int32", total.lanes, total, activations, weights)

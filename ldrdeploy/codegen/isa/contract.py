@@ -67,10 +67,19 @@ class InstructionSet(ABC):
 
     flip: int
     """Stored activations are XORed with this. It is 0x80 if `dot` needs signed activations."""
-    splits_bytes: bool = False
-    """Whether `dot` has to take even and odd bytes apart."""
-    products_at_once: int = 1
-    """The number of products that `dot` should be given in one call."""
+    has_dot_product: bool = True
+    """If not, bytes are multiplied into 16-bit lanes, and small weights make it faster."""
+    core: str = ""
+    """The core that LLVM schedules the instructions for, if not a generic one."""
+    keeps_order: bool = False
+    """Whether integer kernels keep the order in which they are written. With many temporaries,
+    LLVM's own order for an in-order core runs out of registers."""
+    in_order_variant: "InstructionSet | None" = None
+    """Other integer kernels with the same instructions, which run where its `cpu_test` holds."""
+    load_bytes: int = 64
+    """The widest load of activations that is worth making."""
+    adds_bias_late: bool = False
+    """Whether sums start at zero, and get their bias once they are narrowed, if that is exact."""
 
     @property
     def lanes(self) -> int:
@@ -81,41 +90,49 @@ class InstructionSet(ABC):
         """The type of quantized values in memory."""
         return "int8" if self.flip else "uint8"
 
-    def tiles(self, channels: int, split: bool) -> list[type[Tile]]:
-        """The kinds of tile for this many channels. `split` means that the input is pre-split."""
+    def tiles(self, channels: int) -> list[type[Tile]]:
+        """The kinds of tile for this many channels."""
         return [PixelTile]
 
     @abstractmethod
     def pickers(self) -> tuple["Picker", ...]:
         """The byte shuffles of the frame kernels. The first whose `condition` holds is used."""
 
-    @abstractmethod
-    def registers_needed(self, pixels: int, vectors: int) -> int:
+    def registers_needed(self, pixels: int, vectors: int, group: int) -> int:
         """The registers for `pixels` by `vectors` sums, and for their operands."""
+        return pixels * vectors + vectors + 1
+
+    def start(self, biases: Pointer, lanes: int) -> Value:
+        """The first value of a sum."""
+        return biases.load("int32", lanes)
 
     def word(self, address: Pointer) -> Value:
         """The four activations at `address`, in every lane."""
         return address.load("int32").broadcast(self.lanes).view("int8")
 
-    def begin(self, bias: Value) -> list[Value]:
-        """Start a sum at `bias`, and return the registers that hold it."""
-        return [bias]
+    def add_products(self, total: Value, products: Sequence[Factors], short: bool) -> Value:
+        """Add the products to int32 sums, exactly.
+
+        `short` promises that the weights keep a bound of `int16_sums`, with these as one group.
+        """
+        for factors in products:
+            total = self.dot(total, *factors)
+        return total
+
+    def dot(self, total: Value, activations: Value, weights: Value) -> Value:
+        """Add four products of bytes to each int32 lane. NEON's own kernels do without it."""
+        raise NotImplementedError
 
     @abstractmethod
-    def dot(self, running: list[Value], products: Sequence[Factors]) -> list[Value]:
-        """Add the products to a running sum, exactly."""
+    def narrow32(self, vectors: Sequence[Value], shift: int) -> list[Value]:
+        """Shift each pair of vectors, and saturate it to one vector of int16.
 
-    def total(self, running: list[Value]) -> Value:
-        """A running sum as int32 lanes."""
-        return running[0]
-
-    @abstractmethod
-    def narrow32(self, first: Value, second: Value, shift: int) -> Value:
-        """Shift and saturate to int16; each 16 bytes hold four lanes of `first`, then `second`."""
+        Each 16 bytes hold four lanes of the first vector, and then four of the second.
+        """
 
     @abstractmethod
-    def narrow16(self, first: Value, second: Value) -> Value:
-        """Saturate to int8; each 16 bytes hold eight lanes of `first`, then of `second`."""
+    def narrow16(self, vectors: Sequence[Value]) -> list[Value]:
+        """Saturate each pair to int8. Each 16 bytes hold eight lanes of one, then of the other."""
 
     @abstractmethod
     def scale16(self, values: Value, multipliers: Value) -> Value:

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from operator import or_
+from operator import add, or_
 
 from ldrdeploy.codegen.isa.contract import Costs, Factors, InstructionSet, Opcode, Picker, halves
-from ldrdeploy.codegen.tiles import PixelTile, Term, Tile
 from ldrdeploy.codegen.tir import Pointer, Value, shuffle
 
 _INTRINSICS = {
@@ -13,11 +12,9 @@ _INTRINSICS = {
     "packsswb": ("sse2.packsswb.128", "avx2.packsswb", "avx512.packsswb.512"),
     "pmulhrsw": ("ssse3.pmul.hr.sw.128", "avx2.pmul.hr.sw", "avx512.pmul.hr.sw.512"),
     "pmaddwd": ("sse2.pmadd.wd", "avx2.pmadd.wd", "avx512.pmaddw.d.512"),
+    "pmaddubsw": ("ssse3.pmadd.ub.sw.128", "avx2.pmadd.ub.sw", "avx512.pmaddubs.w.512"),
     "vpdpbusd": ("avx512.vpdpbusd.128", "avx512.vpdpbusd.256", "avx512.vpdpbusd.512"),
 }
-
-SPLIT_BYTES = 32
-"""Split activations alternate this many bytes of even lanes with as many of odd lanes."""
 
 
 def call(instruction: str, dtype: str, lanes: int, *operands: Value) -> Value:
@@ -25,22 +22,7 @@ def call(instruction: str, dtype: str, lanes: int, *operands: Value) -> Value:
     return operands[0].builder.intrinsic(f"x86.{name}", dtype, lanes, *operands)
 
 
-def split_activations(activations: Value) -> tuple[Value, Value]:
-    """The even and the odd bytes, as 16-bit lanes."""
-    pairs = activations.view("uint16")
-    return pairs & 0xFF, pairs >> 8
-
-
-def add_split_product(total: Value, halves: Sequence[Value], weights: Value) -> Value:
-    pairs = weights.view("int16")
-    for activations, factors in zip(halves, (pairs << 8 >> 8, pairs >> 8), strict=True):
-        total += call("pmaddwd", "int32", total.lanes, activations.view("int16"), factors)
-    return total
-
-
 class Sse4(InstructionSet):
-    """pmaddubsw would saturate at 255 * 127 * 2, so even and odd bytes multiply as int16."""
-
     name = "sse4"
     qemu_cpu = "Nehalem"
     cpu_test = "all_set(cpuid(1, 0).ecx, bit_SSE4_2)"
@@ -48,55 +30,41 @@ class Sse4(InstructionSet):
     features: tuple[str, ...] = ("+sse4.2",)
     vector_bytes = 16
     registers = 16
-    costs = Costs(dot=1.3, weight=1, pixel=0.7, chains=2)
+    costs = Costs(dot=1.3, weight=1, pixel=0.7, chains=2, unrolled_terms=4)
     flip = 0
-    splits_bytes = True
+    has_dot_product = False
 
-    def registers_needed(self, pixels: int, vectors: int) -> int:
-        return pixels * vectors + 2 * vectors + 4
+    def registers_needed(self, pixels: int, vectors: int, group: int) -> int:
+        return (pixels + min(group, 2) + 2 * (group == 0)) * vectors + 4
 
-    def dot(self, running: list[Value], products: Sequence[Factors]) -> list[Value]:
-        (total,) = running
-        for activations, weights in products:
-            total = add_split_product(total, split_activations(activations), weights)
-        return [total]
+    def dot(self, total: Value, activations: Value, weights: Value) -> Value:
+        """pmaddubsw would saturate at 255 * 127 * 2, so even and odd bytes multiply as int16."""
+        pairs = weights.view("int16")
+        for factors in zip(halves(activations), (pairs << 8 >> 8, pairs >> 8), strict=True):
+            total += call("pmaddwd", "int32", total.lanes, *factors)
+        return total
 
-    def narrow32(self, first: Value, second: Value, shift: int) -> Value:
-        return call("packssdw", "int16", 2 * first.lanes, first >> shift, second >> shift)
+    def add_products(self, total: Value, products: Sequence[Factors], short: bool) -> Value:
+        if not short:
+            return super().add_products(total, products, short)
+        pairs = reduce(add, (call("pmaddubsw", "int16", 2 * total.lanes, *one) for one in products))
+        return total + call("pmaddwd", "int32", total.lanes, pairs, pairs.like(1))
 
-    def narrow16(self, first: Value, second: Value) -> Value:
-        return call("packsswb", "int8", 2 * first.lanes, first, second)
+    def narrow32(self, vectors: Sequence[Value], shift: int) -> list[Value]:
+        return self._pack("packssdw", "int16", [vector >> shift for vector in vectors])
+
+    def narrow16(self, vectors: Sequence[Value]) -> list[Value]:
+        return self._pack("packsswb", "int8", vectors)
 
     def scale16(self, values: Value, multipliers: Value) -> Value:
         return call("pmulhrsw", "int16", values.lanes, values, multipliers)
 
-    def tiles(self, channels: int, split: bool) -> list[type[Tile]]:
-        return [SplitTile if split else PixelTile]
+    def _pack(self, instruction: str, dtype: str, vectors: Sequence[Value]) -> list[Value]:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        return [call(instruction, dtype, 2 * pair[0].lanes, *pair) for pair in pairs]
 
     def pickers(self) -> tuple[Picker, ...]:
         return (Sse4Picker(),)
-
-
-class SplitTile(PixelTile):
-    """A `PixelTile` for activations that `SplitInput` has already split into 16-bit lanes."""
-
-    @property
-    def registers(self) -> int:
-        return (self.pixels + 2) * len(self.vectors) + 2
-
-    def add(self, state: list[Value], terms: Sequence[Term]) -> list[Value]:
-        sums = list(state)
-        for term in terms:
-            weights = [term.weights(*vector) for vector in self.vectors]
-            for pixel, word in enumerate(term.words):
-                halves = [self.isa.word(word), self.isa.word(word + SPLIT_BYTES)]
-                for at, factors in enumerate(weights, pixel * len(weights)):
-                    sums[at] = add_split_product(sums[at], halves, factors)
-        return sums
-
-    def cycles(self, terms: int, weights_stay: bool) -> float:
-        costs = self.isa.costs
-        return terms * len(self.vectors) * (self.pixels * costs.dot + costs.weight)
 
 
 class Sse4Picker(Picker):

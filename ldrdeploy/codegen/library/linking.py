@@ -70,7 +70,7 @@ def _render(template: str, model: CompiledModel, prefix: str) -> str:
     context: dict[str, Any] = {
         "prefix": prefix,
         "symbols": model.symbols,
-        "cpu_tests": {isa.name: isa.cpu_test for isa in program.architecture.instruction_sets},
+        "sets": program.architecture.instruction_sets,
         "c_string": _c_string,
         "float_only": not any(map(program.graph.is_integer, program.graph.nodes)),
         "steps": zip(program.fused_kernels, np.cumsum([0, *sizes]), strict=False),

@@ -28,11 +28,11 @@ from ldrdeploy.graph.storage import save_graph
 class CompiledModel:
     program: Program
     objects: dict[str, bytes]
-    """Object code by the name of its instruction set."""
+    """Object code by name: one or two modules for each instruction set."""
     tables: list[bytes]
     """The constants of each fused kernel."""
     symbols: dict[str, list[str]]
-    """For each instruction set, the function of each fused kernel."""
+    """For each instruction set and variant, the function of each fused kernel."""
     scratch_bytes: int
 
 
@@ -53,7 +53,7 @@ def compile_model(
         digest = hashlib.sha256(saved.read_bytes()).hexdigest()
         key = "kernels", digest, architecture.name, *(isa.name for isa in sets)
         files = compile_once(key, cache, keep, lambda: _compile(program, sets, Path(name), keep))
-    objects = {isa.name: files[f"{isa.name}.o"] for isa in sets}
+    objects = {name.removesuffix(".o"): code for name, code in files.items() if name.endswith(".o")}
     tables = [files[f"{number}.bin"] for number in range(len(program.fused_kernels))]
     return CompiledModel(program, objects, tables, *json.loads(files["model.json"]))
 
@@ -62,18 +62,25 @@ def _compile(
     program: Program, sets: Sequence[InstructionSet], folder: Path, keep: Path | None
 ) -> Files:
     architecture, jobs = program.architecture, []
+    sets = [one for isa in sets for one in (isa, isa.in_order_variant) if one]
     symbols: dict[str, list[str]] = {isa.name: [] for isa in sets}
     with Tasks(os.cpu_count()) as compilers:
         for isa in sets:
-            functions: dict[str, Any] = {}
+            # The scheduler can only be switched off for a whole module.
+            modules: dict[bool, dict[str, Any]] = {}
             for number, function in enumerate(program.functions(isa)):
+                fused = program.fused_kernels[number]
+                ordered = isa.keeps_order and any(map(program.graph.is_integer, fused.nodes))
+                functions = modules.setdefault(ordered, {})
                 symbol = _share(function, f"kernel_{isa.name}_{number}", functions)
                 symbols[isa.name].append(symbol)
                 if keep:
-                    title = f"{number:03}-{program.fused_kernels[number].name}"
-                    keep_kernel(function, symbol, architecture, isa, keep, title)
-            source = write_llvm(functions, architecture, isa, folder / f"{isa.name}.ll")
-            jobs.append(compilers.submit(compile_llvm, source, architecture))
+                    title = f"{number:03}-{fused.name}"
+                    keep_kernel(function, symbol, architecture, isa, keep, title, ordered)
+            for ordered, functions in modules.items():
+                name = f"{isa.name}-ordered.ll" if ordered else f"{isa.name}.ll"
+                source = write_llvm(functions, architecture, isa, folder / name)
+                jobs.append(compilers.submit(compile_llvm, source, architecture, False, ordered))
         files = {job.result().name: job.result().read_bytes() for job in jobs}
     files |= {f"{number}.bin": bytes(one.data) for number, one in enumerate(program.tables)}
     return files | {"model.json": json.dumps([symbols, program.scratch_bytes]).encode()}

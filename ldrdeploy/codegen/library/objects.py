@@ -13,6 +13,7 @@ from typing import Any
 
 from ldrdeploy.codegen.isa import Architecture, InstructionSet
 from ldrdeploy.codegen.library.toolchain import zig
+from ldrdeploy.codegen.tir import VOLATILE_LOAD
 from ldrdeploy.core.cache import Cache, Key
 from ldrdeploy.core.tasks import POLL_SECONDS, checkpoint
 
@@ -20,9 +21,14 @@ Files = dict[str, bytes]
 
 _CONSTRUCTORS = re.compile(r"^@llvm\.global_ctors.*$", re.MULTILINE)
 _DEBUG_VERSION = re.compile(r'"Debug Info Version", i32 \d+')
+_VOLATILE = re.compile(rf"call (<[^>]+>) @{VOLATILE_LOAD}_\w+\((ptr [^)]+)\)")
 _CLANG = (
     *("-O2", "-fPIC", "-w", "-fno-unroll-loops", "-fno-vectorize", "-fno-slp-vectorize"),
     *("-mllvm", "-lsr-exp-narrow"),  # Finds better addresses in loops that have many.
+)
+_IN_WRITTEN_ORDER = (
+    *("-mllvm", "-opt-disable=reassociate", "-mllvm", "-pre-RA-sched=source"),
+    *("-mllvm", "-enable-misched=false"),
 )
 
 
@@ -47,16 +53,22 @@ def write_llvm(
     text = _DEBUG_VERSION.sub('"Debug Info Version", i32 0', _CONSTRUCTORS.sub("", text))
     # There is no C library to call for a loop that copies or fills.
     text = text.replace('"target-features"', '"no-builtins" "target-features"')
+    text = _VOLATILE.sub(r"load volatile \1, \2, align 1", text)
+    if isa.core:
+        text = text.replace('"no-builtins"', f'"no-builtins" "tune-cpu"="{isa.core}"')
     path.write_text(text, encoding="utf-8")
     return path
 
 
-def compile_llvm(source: Path, architecture: Architecture, assembly: bool = False) -> Path:
+def compile_llvm(
+    source: Path, architecture: Architecture, assembly: bool = False, keep_order: bool = False
+) -> Path:
     """Write the object code, or else the `assembly`, beside `source`."""
     flag, output = (
         ("-S", source.with_suffix(".s")) if assembly else ("-c", source.with_suffix(".o"))
     )
     options = [f"--target={architecture.triple}", *_CLANG, flag]
+    options += _IN_WRITTEN_ORDER if keep_order else ()
     zig("clang", *options, source.name, "-o", output.name, folder=source.parent)
     return output
 
@@ -68,6 +80,7 @@ def keep_kernel(
     isa: InstructionSet,
     keep: Path,
     title: str,
+    keep_order: bool = False,
 ) -> None:
     """Write one kernel's TIR, LLVM IR and assembly into the folder `keep`."""
     keep.mkdir(parents=True, exist_ok=True)
@@ -76,7 +89,7 @@ def keep_kernel(
     source = keep / f"{architecture.name}-{isa.name}-{title}.ll"
     source.with_suffix(".tir").write_text(function.script(), encoding="utf-8")
     write_llvm({symbol: function}, architecture, isa, source)
-    compile_llvm(source, architecture, assembly=True)
+    compile_llvm(source, architecture, assembly=True, keep_order=keep_order)
 
 
 def compile_once(

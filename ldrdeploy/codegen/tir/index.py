@@ -18,6 +18,9 @@ OVERREACH = _LONGEST_RUN
 """How many bytes beyond the last address a gather may read, unless it is `exact`."""
 _WIDEST_GAP = 16
 
+VOLATILE_LOAD = "volatile_load"
+"""TIR has no volatile load from a parameter, so `write_llvm` makes one of each call to this."""
+
 
 @dataclass(frozen=True)
 class Index:
@@ -127,6 +130,12 @@ class Pointer:
             dtype,
             lanes,
         )
+
+    def reload(self, dtype: str, lanes: int) -> Value:
+        """A volatile load, which LLVM neither shares, widens, nor moves out of a loop."""
+        kind, address = type_name(dtype, lanes), tirx.BufferLoad(self.buffer, [self._span(1)])
+        call = tirx.call_extern(kind, f"{VOLATILE_LOAD}_{kind}", tirx.address_of(address))
+        return self.builder.once(object(), lambda: call, dtype, lanes)
 
     def store(self, value: Value) -> None:
         data = value.view("uint8").expression

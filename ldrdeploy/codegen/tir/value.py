@@ -87,6 +87,12 @@ class Value:
         """This vector, repeated until it is `lanes` wide."""
         return shuffle([self], [lane % self.lanes for lane in range(lanes)])
 
+    def opaque(self) -> Value:
+        """The same vector, with its origin hidden from LLVM. This costs no instruction."""
+        floats = self.view("float32")
+        fenced = self.builder.intrinsic("arithmetic.fence", "float32", floats.lanes, floats)
+        return fenced.view(self.dtype)
+
     def select(self, then: Value, otherwise: Value | float) -> Value:
         """`then` where this condition holds."""
         other = then.like(otherwise)
@@ -112,6 +118,9 @@ class Value:
     def clip(self, low: float, high: float) -> Value:
         raised = self if low == -math.inf else self.maximum(low)
         return raised if high == math.inf else raised.minimum(high)
+
+    def add_saturating(self, other: Value) -> Value:
+        return self.builder.intrinsic("sadd.sat", self.dtype, self.lanes, self, other)
 
     def __add__(self, other: Value | float) -> Value:
         return self._binary(tirx.Add, other)
@@ -180,3 +189,20 @@ def shuffle(sources: Sequence[Value], lanes: Sequence[int]) -> Value:
 
 def concatenate(parts: Sequence[Value]) -> Value:
     return shuffle(parts, range(sum(part.lanes for part in parts)))
+
+
+def interleave(first: Value, second: Value) -> list[Value]:
+    """Interleave the lanes of the lower halves, then of the upper halves, of every 16 bytes."""
+    block = first.lanes * 16 // first.bytes
+    return [
+        shuffle(
+            [first, second],
+            [
+                source + start + half + lane
+                for start in range(0, first.lanes, block)
+                for lane in range(block // 2)
+                for source in (0, first.lanes)
+            ],
+        )
+        for half in (0, block // 2)
+    ]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ldrdeploy.graph.int16_sums import Bound, take
 from ldrdeploy.quantize.analysis.probe import Floats
 
 MAX_WEIGHT = 127
@@ -24,6 +25,8 @@ class WeightLimits:
     largest: int = MAX_WEIGHT
     partners: NDArray[np.intp] | None = None
     """For each column, the one with which it has to stay within `MAX_PAIR`."""
+    bounds: tuple[Bound, ...] = ()
+    """The groups of weights whose products our own kernels add in 16 bits."""
 
     def finest_step(self, weight: Floats) -> Floats:
         """The least step with which no weight of a (groups, outputs, window) row is clipped."""
@@ -42,6 +45,7 @@ class Rounder:
         self._order = np.argsort(-variance.sum(0), kind="stable")
         self._places = np.argsort(self._order)
         self._limits = limits
+        self._groups = [(bound, self._group_of_each(bound)) for bound in limits.bounds]
         backwards = self._order[::-1]
         floor = _DAMPING * variance.mean(1) + 1e-6
         damped = covariance + floor[:, None, None] * np.eye(len(backwards))
@@ -63,6 +67,12 @@ class Rounder:
         best = (np.square((wanted - whole) @ self._factor).sum(3) * steps**2).argmin(0)
         return np.take_along_axis(whole, best[None, ..., None], 0)[0][..., self._places], best
 
+    def _group_of_each(self, bound: Bound) -> NDArray[np.intp]:
+        """For each column, the members of its group, all numbered in the order of rounding."""
+        members = np.where(bound.groups >= 0, self._places[bound.groups], -1)
+        groups, _ = np.nonzero(members >= 0)
+        return members[groups[np.argsort(members[members >= 0])]]
+
     def _round(self, wanted: Floats) -> Floats:
         whole, error = np.zeros_like(wanted), np.empty_like(wanted)
         for start in range(0, wanted.shape[-1], _BLOCK):
@@ -81,4 +91,6 @@ class Rounder:
         if (partners := self._limits.partners) is not None:
             other = whole[..., self._places[partners[self._order[column]]]]
             rounded = rounded.clip(-MAX_PAIR - other, MAX_PAIR - other)
+        for bound, groups in self._groups:
+            rounded = rounded.clip(*bound.room(take(whole, groups[column])))
         return rounded.clip(-self._limits.largest, self._limits.largest)

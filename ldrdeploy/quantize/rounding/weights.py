@@ -13,6 +13,7 @@ from ldrdeploy.graph import Node, arithmetic, ops
 from ldrdeploy.quantize.analysis.probe import Floats
 from ldrdeploy.quantize.analysis.statistics import Moments
 from ldrdeploy.quantize.rounding.activations import half_precision
+from ldrdeploy.quantize.rounding.bounds import choose_bounds
 from ldrdeploy.quantize.rounding.gptq import MAX_PAIR, Rounder, WeightLimits
 
 _log = logging.getLogger(__name__)
@@ -35,11 +36,16 @@ _MAX_WIDENING = 1.01
 
 
 def integer_layer(
-    node: Node, sources: list[Node], moments: Moments, constraints: Constraints
+    node: Node,
+    sources: list[Node],
+    moments: Moments,
+    constraints: Constraints,
+    allowance: float = 0.0,
 ) -> Node:
     """`node` with integer weights, and with its output's scales made exact for them.
 
     A layer that the integers cannot express comes back as it is, and so computes in float.
+    `allowance` is what `choose_bounds` may spend on this layer.
     """
     conv, quantization, output = node.conv, sources[0].quantization, node.quantization
     input_scale = (
@@ -51,10 +57,13 @@ def integer_layer(
     weight = conv.weight.reshape(conv.groups, -1, column_scale.shape[2]) * column_scale
     moments = moments.scaled(1 / input_scale)
     limits = _limits(conv, constraints)
-    rounder = Rounder(moments.covariance, limits)
-
     finest = np.maximum(limits.finest_step(weight).ravel(), _SMALLEST_STEP)
     finest = np.maximum(finest, np.abs(conv.bias) / _MAX_BIAS) if quantization else finest
+    if allowance:
+        bounds, finest = choose_bounds(node, sources[0], weight, finest, allowance)
+        limits = replace(limits, bounds=bounds)
+    rounder = Rounder(moments.covariance, limits)
+
     shift = 0
     if constraints.own_arithmetic and output:
         shift = _choose_shift(finest / output.scale, rounder.noise.repeat(weight.shape[1]))

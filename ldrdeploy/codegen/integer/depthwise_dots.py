@@ -10,6 +10,8 @@ Against the weights (w0 w1 w2 0), three such columns give one output of a 3x3 ke
 (0 w0 w1 w2) they give the one below it. Columns stay in registers as the window slides along.
 """
 
+from itertools import product
+
 import numpy as np
 
 from ldrdeploy.codegen.floats.points import Point
@@ -18,14 +20,14 @@ from ldrdeploy.codegen.integer.sinks import Sink
 from ldrdeploy.codegen.integer.weights import Weights
 from ldrdeploy.codegen.layout import CELL, round_up
 from ldrdeploy.codegen.tiles import Sums
-from ldrdeploy.codegen.tir import Index, Pointer, Value, looped, shuffle
+from ldrdeploy.codegen.tir import Index, Pointer, Value, interleave, looped, shuffle
 from ldrdeploy.graph import arithmetic
 
 Window = dict[int, list[Value]]
 """Interleaved columns, keyed by distance from the current pixel. Each vector holds four rows."""
 
 
-class Depthwise:
+class DotDepthwise:
     def __init__(self, weights: Weights, source: CellInput, sink: Sink) -> None:
         self.weights, self.source, self.sink = weights, source, sink
         self.kernel, self.conv, self.shape = weights.kernel, weights.conv, weights.node.shape
@@ -92,15 +94,18 @@ class Depthwise:
 
         reach = (pixels - 1) * across + (conv.kernel[1] - 1) * gap
         columns = [column(at - left) for at in range(reach + 1)]
-        bias = isa.begin((self.weights.bias + corner.channel * 4).load("int32", lanes))
+        results = []
         for below in range(self.rows_at_once):
-            taps = self._taps(below, corner.channel, lanes)
-            sums = [
-                isa.dot(bias, [(columns[pixel * across + x * gap][n], w) for x, n, w in taps])
-                for pixel in range(pixels)
-            ]
-            totals = Sums.of_pixels(list(map(isa.total, sums)))
-            self.sink.write(corner.moved(1, corner.y + below), totals)
+            row = [self.weights.start(corner.channel, lanes) for _ in range(pixels)]
+            taps, group = self._taps(below, corner.channel, lanes), self.weights.group_columns
+            for first, pixel in product(range(0, len(taps), group or 1), range(pixels)):
+                factors = [
+                    (columns[pixel * across + x * gap][chunk], weights)
+                    for x, chunk, weights in taps[first : first + (group or 1)]
+                ]
+                row[pixel] = isa.add_products(row[pixel], factors, short=group > 0)
+            results.append((corner.moved(1, corner.y + below), Sums.of_pixels(row)))
+        self.sink.write(results)
         moved = CELL * across
         return {at - moved: vectors for at, vectors in window.items() if at - moved >= -left}
 
@@ -118,30 +123,23 @@ class Depthwise:
     def _zip(self, rows: list[Pointer], x: Index, corner: Point, lanes: int) -> list[list[Value]]:
         layout = self.source.tensor.layout
         offset = layout.column(x) + layout.channel(corner.channel)
-        cells = [(row + offset).load("int8", 4 * lanes) for row in rows]
+        size = min(4 * lanes, self.kernel.isa.load_bytes)
+        cells = [
+            [(row + offset + at).load("int8", size) for at in range(0, 4 * lanes, size)]
+            for row in rows
+        ]
         chunks = []
         for first in self.firsts:
             a, b, c, d = (cells[first : first + CELL] * CELL)[:CELL]
-            pairs = zip(_interleave(a, b), _interleave(c, d), strict=True)
-            fours = [
-                _interleave(upper.view("int16"), lower.view("int16")) for upper, lower in pairs
-            ]
+            pairs = zip(_zip_bytes(a, b), _zip_bytes(c, d), strict=True)
+            fours = [interleave(upper.view("int16"), lower.view("int16")) for upper, lower in pairs]
             chunks.append([column.view("int8") for half in fours for column in half])
         return [list(column) for column in zip(*chunks, strict=True)]
 
 
-def _interleave(first: Value, second: Value) -> list[Value]:
-    """Interleave the lanes of the lower halves, then of the upper halves, of every 16 bytes."""
-    block = first.lanes * 16 // first.bytes
-    return [
-        shuffle(
-            [first, second],
-            [
-                source + start + half + lane
-                for start in range(0, first.lanes, block)
-                for lane in range(block // 2)
-                for source in (0, first.lanes)
-            ],
-        )
-        for half in (0, block // 2)
-    ]
+def _zip_bytes(first: list[Value], second: list[Value]) -> list[Value]:
+    """`interleave` for two rows' cells, which were each loaded whole or in two halves."""
+    if len(first) == 1:
+        return interleave(first[0], second[0])
+    order = [lane + side for lane in range(8) for side in (0, 8)]
+    return [shuffle(halves, order) for halves in zip(first, second, strict=True)]
