@@ -19,7 +19,8 @@ class Constraints:
     """With "symmetric" they are 0 for tensors that are never negative, and 128 for others."""
 
     own_arithmetic: bool = False
-    """Steps and scales must be exact in `ldrdeploy.graph.arithmetic`."""
+    """Steps and scales must be exact in `ldrdeploy.graph.arithmetic`. Weights are also bounded
+    as in `ldrdeploy.graph.int16_sums`, where that costs little accuracy."""
 
     saturating_pairs: bool = False
     """The runtime may add two uint8 x int8 products in 16 bits, as x86 does without VNNI."""

@@ -90,8 +90,11 @@ class Calibration:
         """The graph in INT8, but for the convolutions named in `float_layers`."""
         if constraints.weights == "float" or not int8_parts(self.graph, float_layers).layers:
             return self.source
+        allowed = {}
+        if constraints.own_arithmetic:
+            allowed = allowances(self.graph, self.error_breakdown(constraints), float_layers)
         prepared = self._prepare(constraints, float_layers)
-        graph = self._correct(_round(*prepared, constraints, self._allowances(constraints)))
+        graph = self._correct(_round(*prepared, constraints, allowed))
         _log.debug("Corrected the last layers' biases, which completes %s.", constraints)
         return graph
 
@@ -112,11 +115,6 @@ class Calibration:
     def layer_errors(self, constraints: Constraints) -> dict[str, float]:
         """Each layer's share of the error of the outputs."""
         return self.error_breakdown(constraints).shares(self.graph)
-
-    def _allowances(self, constraints: Constraints) -> Mapping[str, float]:
-        if not constraints.own_arithmetic:
-            return {}
-        return allowances(self.graph, self.error_breakdown(constraints))
 
     def _prepare(
         self, constraints: Constraints, float_layers: Collection[str]

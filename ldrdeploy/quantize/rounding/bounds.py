@@ -8,6 +8,8 @@ the outputs hardly depend on gets long groups, and a small, sensitive one gets s
 
 import logging
 import math
+from collections.abc import Collection
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -22,14 +24,17 @@ _log = logging.getLogger(__name__)
 _ERROR_FOR_TIME = 1.0
 """The share by which the squared error may grow, for each share of the time that this saves."""
 
-# Times are in multiply-adds of the fastest dense kernels, and averaged over NEON and AVX2.
-_DENSE_TIMES = {(4, 4): 1.0, (4, 2): 1.1, (4, 1): 1.3, (2, 2): 1.18, (2, 1): 1.38, (1, 0): 1.8}
-"""The time of a multiply-add, by the words in a group on NEON and on x86."""
+# Times are in multiply-adds of the fastest dense kernels. NEON counts for more than x86, since the
+# CPUs that have nothing better are the slowest.
+_NEON_TIMES = {4: 0.0, 2: 0.15, 1: 0.45}
+"""What NEON adds to a dense multiply-add, by the words in a group."""
+_X86_TIMES = {4: 0.0, 2: 0.1, 1: 0.3, 0: 0.55}
+"""The same for x86, where 0 stands for no bound at all."""
 _COLUMN_TIMES = (0.0, 0.3, 0.6)
 """What x86 adds to a depthwise multiply-add with groups of all columns, of one, and with none."""
-_WIDENING_TIME = 1.0
+_WIDENING_TIME = 2.0
 """What NEON adds to a depthwise output for each group of taps that it widens."""
-_BIAS_TIME = 0.5
+_BIAS_TIME = 0.6
 """What adding a bias in 16 bits saves for each output, in multiply-adds."""
 _MOST_TAPS = 5
 """The longest group of taps that is tried."""
@@ -44,14 +49,20 @@ class _Option(NamedTuple):
     """A further lower limit on each output channel's step."""
 
 
-def allowances(graph: Graph, errors: LayerErrors) -> dict[str, float]:
-    """For each layer, by what factor the error of its weights may grow for each unit of time that
-    its multiply-adds save."""
+def allowances(
+    graph: Graph, errors: LayerErrors, float_layers: Collection[str]
+) -> dict[str, float]:
+    """How far each layer's weights may trade error for speed.
+
+    If a choice of bounds saves 0.1 of the time of a multiply-add, and the layer's allowance is 20,
+    the error of its weights may grow by 2 times what it is without bounds.
+    """
     work = sum(graph[name].multiply_adds for name in errors.weights)
-    total = errors.total(graph)
+    total = errors.total(graph, float_layers)
     return {
-        name: _ERROR_FOR_TIME * graph[name].multiply_adds / work * total / max(error, total * 1e-6)
+        name: _ERROR_FOR_TIME * graph[name].multiply_adds / work / max(error / total, 1e-6)
         for name, error in errors.weights.items()
+        if total
     }
 
 
@@ -90,15 +101,14 @@ def _options(node: Node, source: Node, filters: Floats) -> list[_Option]:
         if reads_image
         else int16_sums.tensor_runs(channels, conv.kernel)
     )
-    bounds = {
-        sizes: tuple(
-            int16_sums.dense_bound(runs, words, signed)
-            for words, signed in zip(sizes, (True, False), strict=True)
-            if words
+    options = [
+        _Option(
+            _NEON_TIMES[neon] + _X86_TIMES[x86],
+            (int16_sums.dense_bound(runs, neon, signed=True),)
+            + ((int16_sums.dense_bound(runs, x86, signed=False),) if x86 else ()),
         )
-        for sizes in _DENSE_TIMES
-    }
-    options = [_Option(time, bounds[sizes]) for sizes, time in _DENSE_TIMES.items()]
+        for neon, x86 in product(_NEON_TIMES, _X86_TIMES)
+    ]
     return _with_late_bias(options, _BIAS_TIME / filters.shape[1], node, source, filters)
 
 

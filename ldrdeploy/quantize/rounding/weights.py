@@ -55,7 +55,7 @@ def integer_layer(
     )
     column_scale = input_scale.repeat(np.prod(conv.kernel)).reshape(conv.groups, 1, -1)
     weight = conv.weight.reshape(conv.groups, -1, column_scale.shape[2]) * column_scale
-    moments = moments.scaled(1 / input_scale)
+    unscaled, moments = moments, moments.scaled(1 / input_scale)
     limits = _limits(conv, constraints)
     finest = np.maximum(limits.finest_step(weight).ravel(), _SMALLEST_STEP)
     finest = np.maximum(finest, np.abs(conv.bias) / _MAX_BIAS) if quantization else finest
@@ -70,6 +70,8 @@ def integer_layer(
     grid = _StepGrid(node, sources, constraints, shift)
     steps, scales = grid.candidates(finest, max(1, _SEARCHED_WEIGHTS // weight.shape[2]))
     if not grid.usable(steps, scales).all():
+        if allowance:  # Finer steps may still be expressed.
+            return integer_layer(node, sources, unscaled, constraints)
         _log.debug("%s stays in float, as its requantization cannot be expressed.", node.name)
         return node
 
