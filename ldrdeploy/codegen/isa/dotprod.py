@@ -23,7 +23,7 @@ class _Sdot(Neon):
         pixel=0.125,
         chains=8,
         unrolled_terms=4,
-        unrolled_dots=128,
+        unrolled_dots=256,
         depthwise_cells=2,
     )
     has_dot_product = True

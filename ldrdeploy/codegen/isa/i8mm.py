@@ -16,7 +16,7 @@ class I8mm(Dotprod):
     cpu_test = "cpu_has_dotprod() && getauxval(AT_HWCAP2) >> 13 & 1"
     features = ("+neon", "+dotprod", "+i8mm", "+disable-ldp")
     core = "cortex-a510"
-    costs = replace(Dotprod.costs, weight=0.7, pixel=0.2)
+    costs = replace(Dotprod.costs, weight=0.7, pixel=0.2, depthwise_cells=3)
     in_order_variant = None
 
     def matrix(self, total: Value, activations: Value, weights: Value) -> Value:
