@@ -26,7 +26,7 @@ def layer(random, channels, kernel, kind):
 def choose(node, source, allowance):
     weight = node.conv.weight.reshape(node.conv.groups, -1, node.conv.weight[0].size).astype(float)
     finest = WeightLimits().finest_step(weight).ravel()
-    return weight, *choose_bounds(node, source, weight, finest, allowance)
+    return weight, *choose_bounds(node, source, weight, finest, finest, allowance)
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)

@@ -197,6 +197,7 @@ class Dense:
         taps = [(Index(r), c) for r in range(source.rows) for c in range(source.columns)]
         every = [term for tap in taps for term in terms(*tap, Index(), source.depth)]
         state = tile.begin(start)
+        # A group of terms that is added in 16 bits must not span two runs.
         for first in range(0, len(every), run):
             state = tile.add(state, every[first : first + run])
         return state

@@ -14,6 +14,8 @@ from ldrdeploy.codegen.tir import Pointer, Value, shuffle
 
 
 class _Sdot(Neon):
+    """What the two variants share."""
+
     qemu_cpu = "cortex-a76"
     opcode = Opcode("sdot", words=((0xFFE0_FC00, 0x4E80_9400), (0xFFC0_F400, 0x4F80_E000)))
     features: tuple[str, ...] = ("+neon", "+dotprod")
@@ -48,6 +50,8 @@ class _Sdot(Neon):
 
 
 class DotprodInOrder(_Sdot):
+    """Loads activations 64 bits at a time, and keeps LLVM from joining those loads."""
+
     name = "dotprod_in_order"
     core = "cortex-a55"
     qemu_cpu = "cortex-a76,midr=0x411fd050"  # Older versions of QEMU have no Cortex-A55.

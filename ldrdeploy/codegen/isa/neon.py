@@ -104,19 +104,21 @@ class WideningTile(PixelTile):
             for pixel in range(self.pixels)
         ]
         words = [term.words[pixel] for pixel, group in steps for term in group]
+        # The two int16 halves of each of the last pixel's sums, by the sum's place in `sums`.
         waiting: dict[int, list[Value]] = {}
 
         def widen(pairs: dict[int, Value]) -> None:
-            sums[:] = (
-                isa.add_widened(s, pairs[at]) if at in pairs else s for at, s in enumerate(sums)
-            )
+            for at, pair in pairs.items():
+                sums[at] = isa.add_widened(sums[at], pair)
 
         for pixel, group in steps:
-            isa.word(words[0])
+            isa.word(words[0])  # A value that is asked for again is not loaded again.
             weights = [[term.weights(*vector) for vector in vectors] for term in group]
             halves: dict[int, list[Value]] = {}
             for factors in weights:
-                word, *_ = map(isa.word, (words.pop(0), *words[:1]))
+                word = isa.word(words.pop(0))
+                if words:
+                    isa.word(words[0])
                 pairs = {}
                 for at, vector in enumerate(factors, pixel * len(vectors)):
                     if waiting:

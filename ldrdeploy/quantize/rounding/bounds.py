@@ -67,11 +67,12 @@ def allowances(
 
 
 def choose_bounds(
-    node: Node, source: Node, weight: Floats, finest: Floats, allowance: float
+    node: Node, source: Node, weight: Floats, finest: Floats, usual: Floats, allowance: float
 ) -> tuple[tuple[Bound, ...], Floats]:
     """The best bounds for a layer, and each output channel's finest step within them.
 
-    `weight` has the input's scales folded in, and `finest` is the step without any bounds.
+    `weight` has the input's scales folded in. Without any bounds, its weights would allow the step
+    `finest`, and the layer would take the step `usual`.
     """
     filters = weight.reshape(len(finest), -1)
 
@@ -80,7 +81,7 @@ def choose_bounds(
         return np.max([np.maximum(finest, option.finest), *usages], axis=0)
 
     def cost(option: _Option) -> float:
-        growth = np.mean((steps(option) / finest) ** 2)
+        growth = np.mean(np.maximum(steps(option) / usual, 1) ** 2)
         return float(growth + allowance * option.time)
 
     best = min(_options(node, source, filters), key=cost)

@@ -59,14 +59,19 @@ def integer_layer(
     limits = _limits(conv, constraints)
     finest = np.maximum(limits.finest_step(weight).ravel(), _SMALLEST_STEP)
     finest = np.maximum(finest, np.abs(conv.bias) / _MAX_BIAS) if quantization else finest
-    if allowance:
-        bounds, finest = choose_bounds(node, sources[0], weight, finest, allowance)
-        limits = replace(limits, bounds=bounds)
     rounder = Rounder(moments.covariance, limits)
 
-    shift = 0
-    if constraints.own_arithmetic and output:
-        shift = _choose_shift(finest / output.scale, rounder.noise.repeat(weight.shape[1]))
+    def shift_for(step: Floats) -> int:
+        if not (constraints.own_arithmetic and output):
+            return 0
+        return _choose_shift(step / output.scale, rounder.noise.repeat(weight.shape[1]))
+
+    if allowance:
+        # Requantization can set a coarser step than the weights do, and then bounds cost less.
+        usual = _StepGrid(node, sources, constraints, shift_for(finest)).candidates(finest, 1)[0][0]
+        bounds, finest = choose_bounds(node, sources[0], weight, finest, usual, allowance)
+        rounder = Rounder(moments.covariance, replace(limits, bounds=bounds))
+    shift = shift_for(finest)
     grid = _StepGrid(node, sources, constraints, shift)
     steps, scales = grid.candidates(finest, max(1, _SEARCHED_WEIGHTS // weight.shape[2]))
     if not grid.usable(steps, scales).all():
