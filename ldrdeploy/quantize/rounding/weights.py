@@ -13,6 +13,7 @@ from ldrdeploy.graph import Node, arithmetic, ops
 from ldrdeploy.quantize.analysis.probe import Floats
 from ldrdeploy.quantize.analysis.statistics import Moments
 from ldrdeploy.quantize.rounding.activations import half_precision
+from ldrdeploy.quantize.rounding.bounds import choose_bounds
 from ldrdeploy.quantize.rounding.gptq import MAX_PAIR, Rounder, WeightLimits
 
 _log = logging.getLogger(__name__)
@@ -35,11 +36,16 @@ _MAX_WIDENING = 1.01
 
 
 def integer_layer(
-    node: Node, sources: list[Node], moments: Moments, constraints: Constraints
+    node: Node,
+    sources: list[Node],
+    moments: Moments,
+    constraints: Constraints,
+    allowance: float = 0.0,
 ) -> Node:
     """`node` with integer weights, and with its output's scales made exact for them.
 
     A layer that the integers cannot express comes back as it is, and so computes in float.
+    `allowance` is what `choose_bounds` may spend on this layer.
     """
     conv, quantization, output = node.conv, sources[0].quantization, node.quantization
     input_scale = (
@@ -49,18 +55,28 @@ def integer_layer(
     )
     column_scale = input_scale.repeat(np.prod(conv.kernel)).reshape(conv.groups, 1, -1)
     weight = conv.weight.reshape(conv.groups, -1, column_scale.shape[2]) * column_scale
-    moments = moments.scaled(1 / input_scale)
+    unscaled, moments = moments, moments.scaled(1 / input_scale)
     limits = _limits(conv, constraints)
-    rounder = Rounder(moments.covariance, limits)
-
     finest = np.maximum(limits.finest_step(weight).ravel(), _SMALLEST_STEP)
     finest = np.maximum(finest, np.abs(conv.bias) / _MAX_BIAS) if quantization else finest
-    shift = 0
-    if constraints.own_arithmetic and output:
-        shift = _choose_shift(finest / output.scale, rounder.noise.repeat(weight.shape[1]))
+    rounder = Rounder(moments.covariance, limits)
+
+    def shift_for(step: Floats) -> int:
+        if not (constraints.own_arithmetic and output):
+            return 0
+        return _choose_shift(step / output.scale, rounder.noise.repeat(weight.shape[1]))
+
+    if allowance:
+        # Requantization can set a coarser step than the weights do, and then bounds cost less.
+        usual = _StepGrid(node, sources, constraints, shift_for(finest)).candidates(finest, 1)[0][0]
+        bounds, finest = choose_bounds(node, sources[0], weight, finest, usual, allowance)
+        rounder = Rounder(moments.covariance, replace(limits, bounds=bounds))
+    shift = shift_for(finest)
     grid = _StepGrid(node, sources, constraints, shift)
     steps, scales = grid.candidates(finest, max(1, _SEARCHED_WEIGHTS // weight.shape[2]))
     if not grid.usable(steps, scales).all():
+        if allowance:  # Finer steps may still be expressed.
+            return integer_layer(node, sources, unscaled, constraints)
         _log.debug("%s stays in float, as its requantization cannot be expressed.", node.name)
         return node
 
