@@ -28,7 +28,7 @@ _WORD = "[A-Za-z][A-Za-z0-9_]{0,63}"
 
 @dataclass(frozen=True)
 class Packaging:
-    """The choices that shape artifacts without changing what they compute."""
+    """The choices that shape artifacts without changing what the model computes."""
 
     name: str = "LDRNet"
     """The name of classes and Swift modules; in lower case, of C symbols and files."""
@@ -36,6 +36,8 @@ class Packaging:
     java_package: str = ""
     """By default org.ldrdeploy.<name>, so that two models' classes do not clash."""
     min_ios: int = 16
+    refine: bool = True
+    """Whether entry points that take a whole frame refine the corners unless told not to."""
 
     def __post_init__(self) -> None:
         _check_name(self.name)

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from ldrdeploy.core.constraints import Constraints
 from ldrdeploy.core.packaging import Packaging
@@ -98,6 +98,14 @@ class Manifest(BaseModel, frozen=True):
     """Every file but the manifest, by its path in the release."""
     calibration_keys: tuple[str, ...] = ()
     """Hashes of the frames that calibrated, so that no later gate uses them."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, stored: Any) -> Any:
+        """The artifacts of format 1 do not refine."""
+        if stored.get("format") == 1 and isinstance(stored.get("packaging"), dict):
+            return stored | {"packaging": stored["packaging"] | {"refine": False}}
+        return stored
 
     @property
     def passed(self) -> bool:
