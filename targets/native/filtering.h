@@ -10,7 +10,12 @@ enum {
     MOST_WEIGHTS = ANTIALIASES * OVERLAP * LDRNET_MAX_FRAME_SIDE + 6 * LONGEST,
     PLANE_LINE_BYTES = (LONGEST / WIDEST_VECTOR + 1) * WIDEST_VECTOR,
 };
-_Static_assert(LONGEST <= 16384, "Positions along an axis must fit an int.");
+#if LDRNET_INPUT_WIDTH > 16384 || LDRNET_INPUT_HEIGHT > 16384
+#error "Positions along an axis must fit an int."
+#endif
+
+/* One result is the weighted sum of `count` samples from `first` on. */
+struct span { int32_t first, count, first_weight; };
 
 struct axis {
     struct span spans[LONGEST];
@@ -36,9 +41,10 @@ static int share_at(int distance, int unit, int source, int target) {
 }
 
 /* Finds the weights that take `source` pixels of the upright image to `target`, and lists them in
- * the order of the plane's memory. Where `shift` is 1, two pixels share a sample and its weight. */
+ * the order of the plane's memory. Where `shift` is 1, two pixels share a sample and its weight.
+ * The plane has `samples` along this axis. */
 static void plan_axis(struct axis *axis, int32_t *shares, int source, int target, int is_reversed,
-                      int shift, int is_enlarged) {
+                      int shift, int samples, int is_enlarged) {
     const int unit = 2 * (ANTIALIASES ? greatest(source, target) : target);
     const int reach = CURVE_PIECES ? CURVE_PIECES * unit : source + target;
     const int margin = ANTIALIASES ? 0 : CURVE_PIECES;
@@ -51,7 +57,8 @@ static void plan_axis(struct axis *axis, int32_t *shares, int source, int target
         /* Pixels beyond `low` and `high` give their shares to those two. */
         const int low = greatest(start, 0), most = !CURVE_PIECES && is_enlarged ? 2 : source;
         const int high = least(least(stop, low + most), source) - 1;
-        const int from = (origin + direction * low) >> shift, to = (origin + direction * high) >> shift;
+        const int from = least((origin + direction * low) >> shift, samples - 1);
+        const int to = least((origin + direction * high) >> shift, samples - 1);
         const int first = least(from, to), count = greatest(from, to) - first + 1;
 
         int total = 0;
@@ -60,7 +67,7 @@ static void plan_axis(struct axis *axis, int32_t *shares, int source, int target
             const int offset = (2 * pixel + 1) * target - centre;
             const int share = share_at(greatest(offset, -offset), unit, source, target);
             const int sample = (origin + direction * least(greatest(pixel, low), high)) >> shift;
-            shares[sample - first] += share;
+            shares[least(sample, samples - 1) - first] += share;
             total += share;
         }
 
@@ -74,7 +81,8 @@ static void plan_axis(struct axis *axis, int32_t *shares, int source, int target
             weights[tap] = (int16_t)(rounded - before), before = rounded;
         }
         weights[count] = 0;
-        axis->spans[result] = (struct span){first, count, used};
+        const struct span span = {first, count, used};
+        axis->spans[result] = span;
         used += count + count % 2;
     }
 }
@@ -82,14 +90,14 @@ static void plan_axis(struct axis *axis, int32_t *shares, int source, int target
 /* Adds the plane's pixels from `start` to `stop` to the totals of the strip that begins at `top`. */
 static void add_tile(struct resizer *resizer, const struct job *job, const struct plane *plane,
                      int top, int start, int stop) {
-    const struct frame_kernels *kernels = job->kernels;
+    const struct frame_kernels *kernels = job->source.kernels;
     const int size = (stop - start - 1) * plane->pixel_stride + plane->channels;
-    row_adder *sum_rows = size < kernels->vector_bytes ? kernels->sum_short_rows : kernels->sum_rows;
     for (int y = top; y < least(top + STRIP_LINES, job->height); y++) {
         const struct span *span = &resizer->down.spans[y];
-        sum_rows(plane->data + span->first * plane->row_stride + start * plane->pixel_stride,
-                 resizer->down.weights + span->first_weight, resizer->lines[y - top],
-                 (int32_t)plane->row_stride, span->count, size);
+        (size < kernels->vector_bytes ? kernels->sum_short_rows : kernels->sum_rows)(
+            plane->data + span->first * plane->row_stride + start * plane->pixel_stride,
+            resizer->down.weights + span->first_weight, resizer->lines[y - top],
+            (int32_t)plane->row_stride, span->count, size);
     }
     kernels->transpose(resizer->lines[0], resizer->columns[0], size);
     for (int channel = 0; channel < plane->channels; channel++)
@@ -102,7 +110,7 @@ static void add_tile(struct resizer *resizer, const struct job *job, const struc
 static void resize_plane(struct resizer *resizer, const struct job *job, const struct plane *plane,
                          int first_channel) {
     /* Tiles are of even widths, so that the last one is not left to the slow kernel. */
-    const int width = (job->frame->width + plane->shift) >> plane->shift;
+    const int width = plane->width;
     const int widest = quotient(TILE_BYTES - plane->channels, plane->pixel_stride) + 1;
     const int tile = quotient(width - 1, quotient(width - 1, widest) + 1) + 1;
     for (int top = 0; top < job->height; top += STRIP_LINES) {
@@ -112,22 +120,22 @@ static void resize_plane(struct resizer *resizer, const struct job *job, const s
         for (int start = 0; start < width; start += tile)
             add_tile(resizer, job, plane, top, start, least(start + tile, width));
         for (int channel = 0; channel < plane->channels; channel++)
-            job->kernels->round_totals(resizer->totals[channel][0],
+            job->source.kernels->round_totals(resizer->totals[channel][0],
                                        &resizer->resized[first_channel + channel][0][top], job->width,
                                        PLANE_LINE_BYTES);
     }
 }
 
 static void begin_resizing(struct resizer *resizer, const struct job *job) {
-    const ldrnet_frame *frame = job->frame;
+    const ldrnet_frame *frame = job->source.frame;
     const int is_enlarged = frame->width < job->width || frame->height < job->height;
-    for (int number = 0; number < job->plane_count; number++) {
-        const struct plane *plane = &job->planes[number];
+    for (int number = 0; number < job->source.plane_count; number++) {
+        const struct plane *plane = &job->source.planes[number];
         if (number < 2) { /* V has the weights of U. */
             plan_axis(&resizer->across, resizer->shares, frame->width, job->width,
-                      reverses_columns(frame), plane->shift, is_enlarged);
+                      reverses_columns(frame), plane->shift, plane->width, is_enlarged);
             plan_axis(&resizer->down, resizer->shares, frame->height, job->height,
-                      reverses_rows(frame), plane->shift, is_enlarged);
+                      reverses_rows(frame), plane->shift, plane->height, is_enlarged);
         }
         resize_plane(resizer, job, plane, number);
     }
@@ -135,7 +143,8 @@ static void begin_resizing(struct resizer *resizer, const struct job *job) {
 
 static void resized_line(struct resizer *resizer, const struct job *job, int x, int step,
                          uint8_t *rgb) {
-    converter *convert = is_yuv(job->frame) ? job->kernels->convert_planar : job->kernels->interleave;
-    convert(resizer->resized[0][x], resizer->resized[1][x], resizer->resized[2][x], rgb,
-            colour_matrices[job->frame->format], job->height);
+    (void)step;
+    (is_yuv(job->source.frame) ? job->source.kernels->convert_planar : job->source.kernels->interleave)(
+        resizer->resized[0][x], resizer->resized[1][x], resizer->resized[2][x], rgb,
+        colour_matrices[job->source.frame->format], job->height);
 }

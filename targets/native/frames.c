@@ -1,43 +1,15 @@
-/* The public functions that take camera frames. Their workspace is
+/* The step before the model, which makes its input from a camera frame. The workspace is
  *
- *     | the model's input | the model's workspace, and before the model runs, `struct scratch` | */
-#pragma GCC visibility push(default)
-#include "ldrnet.h"
-#pragma GCC visibility pop
-
-#include "frame_kernels.h"
-#include "planes.h"
-
-/* Kernels work on whole vectors and blocks, and so run over the ends of lines and of the input. */
-enum {
-    WIDTH = LDRNET_INPUT_WIDTH,
-    HEIGHT = LDRNET_INPUT_HEIGHT,
-    LONGEST = WIDTH > HEIGHT ? WIDTH : HEIGHT,
-    WIDEST_VECTOR = 64,
-    WIDEST_STRIP = WIDEST_VECTOR / 4,
-    LINE_BYTES = (3 * LONGEST / WIDEST_VECTOR + 3) * WIDEST_VECTOR,
-};
-
-/* A checked frame, and its size once it is resized but not yet turned. */
-struct job {
-    const ldrnet_frame *frame;
-    const struct frame_kernels *kernels;
-    struct plane planes[3];
-    int plane_count, width, height;
-};
-
-/* Either header defines `struct resizer`; `begin_resizing`, which is called once for a frame; and
- * `resized_line`, which writes one line of RGB: a row if LINES_FOLLOW_ROWS, or else a column.
- * `step` is 1 or -1, and tells it which lines it will be asked for next. */
-#ifdef HAS_FILTER
-#include "filtering.h"
-#else
-#include "sampling.h"
-#endif
+ *     | the model's input | its mask | `struct scratch`, and then the model's own workspace |
+ *
+ * Refining and rectifying come later, and use the same memory from its start. */
 
 struct scratch {
     uint8_t strip[WIDEST_STRIP][LINE_BYTES];
     struct resizer resizer;
+#ifdef LDRNET_MASK_WIDTH
+    struct mask_workspace fitting;
+#endif
 };
 
 struct workspace {
@@ -45,27 +17,19 @@ struct workspace {
 #ifdef LDRNET_MASK_WIDTH
     float mask[LDRNET_MASK_HEIGHT][LDRNET_MASK_WIDTH];
 #endif
-    _Alignas(LDRNET_ALIGNMENT) struct scratch scratch;
+    ALIGNED struct scratch scratch;
 };
 
-static const struct frame_kernels *current_kernels(void) {
-    const char *name = ldrnet_instruction_set();
-    for (size_t number = 0; number < sizeof frame_kernels / sizeof *frame_kernels; number++) {
-        const struct frame_kernels *kernels = &frame_kernels[number];
-        if (kernels->condition && !kernels->condition()) continue;
-        for (int at = 0; name[at] == kernels->instruction_set[at]; at++)
-            if (!name[at]) return kernels;
-    }
-    return NULL;
-}
+union any_workspace {
+    struct workspace preparing;
+    struct refine_workspace refining;
+    struct rectify_workspace rectifying;
+};
 
 static int fill_input(const ldrnet_frame *frame, struct workspace *workspace) {
-    if (!frame || !workspace || (uintptr_t)workspace % LDRNET_ALIGNMENT) return LDRNET_BAD_ARGUMENT;
     struct job job;
-    const int status = read_planes(job.planes, &job.plane_count, frame);
+    const int status = open_source(&job.source, frame, workspace);
     if (status) return status;
-    job.frame = frame, job.kernels = current_kernels();
-    if (!job.kernels) return LDRNET_UNSUPPORTED_CPU;
     job.width = is_sideways(frame) ? HEIGHT : WIDTH, job.height = is_sideways(frame) ? WIDTH : HEIGHT;
 
     struct scratch *scratch = &workspace->scratch;
@@ -75,67 +39,35 @@ static int fill_input(const ldrnet_frame *frame, struct workspace *workspace) {
     const int turns = is_sideways(frame) == LINES_FOLLOW_ROWS, lines = turns ? WIDTH : HEIGHT;
     const int step = turns ? -1 : 1, last = turns ? 0 : lines - 1;
     for (int y = lines - 1 - last; y != last + step; y += step) {
-        const int slot = y & (job.kernels->vector_bytes / 4 - 1);
+        const int slot = y & (job.source.kernels->vector_bytes / 4 - 1);
         uint8_t *rgb = turns ? scratch->strip[slot] : workspace->rgb + 3 * WIDTH * y;
         resized_line(&scratch->resizer, &job, y, step, rgb);
         if (turns && slot == 0)
-            job.kernels->turn(scratch->strip[0], workspace->rgb + 3 * y, LINE_BYTES, 3 * WIDTH, HEIGHT);
+            job.source.kernels->turn(scratch->strip[0], workspace->rgb + 3 * y, LINE_BYTES, 3 * WIDTH,
+                                     HEIGHT);
     }
     return LDRNET_OK;
 }
 
 const char *ldrnet_resize_method(void) { return LDRNET_RESIZE_METHOD; }
 
+/* The size is a multiple of the alignment, as aligned_alloc wants it. */
 size_t ldrnet_frame_workspace_bytes(void) {
+#ifdef HAS_MODEL
     size_t running = offsetof(struct workspace, scratch) + ldrnet_workspace_bytes();
-    running += -running % LDRNET_ALIGNMENT; /* As aligned_alloc wants it. */
-    return running > sizeof(struct workspace) ? running : sizeof(struct workspace);
+    running += -running % LDRNET_ALIGNMENT;
+    if (running > sizeof(union any_workspace)) return running;
+#endif
+    return sizeof(union any_workspace);
 }
 
-int ldrnet_prepare_frame(const ldrnet_frame *frame, uint8_t *restrict rgb, void *memory) {
-    struct workspace *workspace = memory;
+int ldrnet_prepare_frame(const ldrnet_frame *frame, uint8_t *__restrict rgb, void *memory) {
+    struct workspace *workspace = (struct workspace *)memory;
     const int status = rgb ? fill_input(frame, workspace) : LDRNET_BAD_ARGUMENT;
     if (status) return status;
     for (int number = 0; number < 3 * WIDTH * HEIGHT; number++) rgb[number] = workspace->rgb[number];
     return LDRNET_OK;
 }
-
-#ifdef LDRNET_MASK_WIDTH
-int ldrnet_run_frame_mask(const ldrnet_frame *frame, float *mask, void *memory) {
-    enum { COLUMNS = LDRNET_MASK_WIDTH, ROWS = LDRNET_MASK_HEIGHT };
-    /* For each quarter turn: where the upright mask's first cell goes, its next column and row. */
-    static const struct { int first, right, down; } turns[] = {
-        {0, 1, COLUMNS},
-        {(COLUMNS - 1) * ROWS, -ROWS, 1},
-        {COLUMNS * ROWS - 1, -1, -COLUMNS},
-        {ROWS - 1, ROWS, -1},
-    };
-    struct workspace *workspace = memory;
-    int status = mask ? fill_input(frame, workspace) : LDRNET_BAD_ARGUMENT;
-    if (!status) status = ldrnet_run_mask(workspace->rgb, workspace->mask[0], &workspace->scratch);
-    if (status) return status;
-    const int turn = frame->rotation / 90;
-    for (int y = 0; y < ROWS; y++)
-        for (int x = 0, at = turns[turn].first + y * turns[turn].down; x < COLUMNS; x++)
-            mask[at + x * turns[turn].right] = workspace->mask[y][x];
-    return LDRNET_OK;
-}
-#else
-int ldrnet_run_frame(const ldrnet_frame *frame, float *corners, float *scores, void *memory) {
-    struct workspace *workspace = memory;
-    int status = corners ? fill_input(frame, workspace) : LDRNET_BAD_ARGUMENT;
-    if (!status) status = ldrnet_run(workspace->rgb, corners, scores, &workspace->scratch);
-    if (status) return status;
-    for (float *corner = corners; corner < corners + 8; corner += 2) {
-        for (int turned = 0; turned < frame->rotation; turned += 90) {
-            const float x = corner[0];
-            corner[0] = corner[1], corner[1] = 1 - x;
-        }
-        corner[0] *= (float)frame->width, corner[1] *= (float)frame->height;
-    }
-    return LDRNET_OK;
-}
-#endif
 
 const char *ldrnet_status_text(int status) {
     switch (status) {
@@ -148,6 +80,7 @@ const char *ldrnet_status_text(int status) {
     case LDRNET_BAD_ROTATION: return "The frame's rotation must be 0, 90, 180 or 270.";
     case LDRNET_BAD_STRIDE: return "A plane's stride is negative, or smaller than a pixel or a row.";
     case LDRNET_SHORT_PLANE: return "A plane has fewer bytes than its size and strides need.";
+    case LDRNET_NOT_CONVEX: return "These corners are not convex, so they cannot be rectified.";
     default: return "The status is unknown.";
     }
 }

@@ -6,14 +6,18 @@ struct plane {
     size_t row_stride;
     int pixel_stride, row_bytes, shift; /* `shift` is 1 for half as many pixels each way. */
     int channels, channel_offsets[3];
+    int width, height; /* In samples. Where an odd side was rounded down, the last covers 3 pixels. */
 };
 
-static inline int least(int first, int second) { return first < second ? first : second; }
-static inline int greatest(int first, int second) { return first > second ? first : second; }
+/* The column and the row of the plane that hold the frame's pixel (x, y). */
+static inline int sample_column(const struct plane *plane, int x) {
+    return least(x >> plane->shift, plane->width - 1);
+}
+static inline int sample_row(const struct plane *plane, int y) {
+    return least(y >> plane->shift, plane->height - 1);
+}
 
-/* Divides whole numbers in doubles, which hold them exactly, since armv7 cannot divide integers. */
-static inline int quotient(double dividend, double divisor) { return (int)(dividend / divisor); }
-
+static inline int is_rotation(int degrees) { return degrees % 90 == 0 && (unsigned)degrees <= 270; }
 static inline int is_yuv(const ldrnet_frame *frame) { return frame->format >= LDRNET_YUV_FULL; }
 static inline int is_sideways(const ldrnet_frame *frame) { return frame->rotation % 180 != 0; }
 
@@ -23,12 +27,14 @@ static inline int reverses_rows(const ldrnet_frame *frame) {
     return frame->rotation == 90 || frame->rotation == 180;
 }
 
-static int plane_from(struct plane *plane, const ldrnet_frame *frame, int number) {
+/* `rounding` is added to the frame's sides before they are halved for U and V. */
+static int plane_from(struct plane *plane, const ldrnet_frame *frame, int number, int rounding) {
     const ldrnet_plane *given = &frame->planes[number];
     const int has_alpha = frame->format == LDRNET_RGBA || frame->format == LDRNET_BGRA;
     const int blue_first = frame->format == LDRNET_BGR || frame->format == LDRNET_BGRA;
     const int shift = number > 0, channels = is_yuv(frame) ? 1 : 3, bytes = channels + has_alpha;
-    const int64_t width = (frame->width + shift) >> shift, height = (frame->height + shift) >> shift;
+    const int64_t width = greatest((frame->width + rounding) >> shift, 1);
+    const int64_t height = greatest((frame->height + rounding) >> shift, 1);
     const int64_t pixel_stride = given->pixel_stride ? given->pixel_stride : bytes;
     const int64_t row_stride = given->row_stride ? given->row_stride : width * pixel_stride;
     const int64_t row_bytes = (width - 1) * pixel_stride + bytes;
@@ -39,7 +45,7 @@ static int plane_from(struct plane *plane, const ldrnet_frame *frame, int number
 
     plane->data = given->data, plane->shift = shift, plane->channels = channels;
     plane->row_stride = (size_t)row_stride, plane->pixel_stride = (int)pixel_stride;
-    plane->row_bytes = (int)row_bytes;
+    plane->row_bytes = (int)row_bytes, plane->width = (int)width, plane->height = (int)height;
     for (int channel = 0; channel < 3; channel++)
         plane->channel_offsets[channel] = blue_first ? 2 - channel : channel;
     return LDRNET_OK;
@@ -59,12 +65,33 @@ static int read_planes(struct plane planes[3], int *count, const ldrnet_frame *f
     if (frame->format < LDRNET_RGB || frame->format > LDRNET_YUV_709_VIDEO) return LDRNET_BAD_FORMAT;
     if (least(frame->width, frame->height) < 1) return LDRNET_BAD_SIZE;
     if (greatest(frame->width, frame->height) > LDRNET_MAX_FRAME_SIDE) return LDRNET_BAD_SIZE;
-    if (frame->rotation % 90 || (unsigned)frame->rotation > 270) return LDRNET_BAD_ROTATION;
-    *count = is_yuv(frame) ? 3 : 1;
-    for (int number = 0; number < *count; number++) {
-        int status = plane_from(&planes[number], frame, number);
-        if (status) return status;
+    if (!is_rotation(frame->rotation)) return LDRNET_BAD_ROTATION;
+    int status = plane_from(&planes[0], frame, 0, 0);
+    *count = 1;
+    if (status || !is_yuv(frame)) return status;
+    /* Most libraries round half of an odd side up, but Android's ImageReader rounds it down. */
+    for (int rounding = 1; rounding >= 0; rounding--) {
+        status = plane_from(&planes[1], frame, 1, rounding);
+        if (!status) status = plane_from(&planes[2], frame, 2, rounding);
+        if (!status) break;
     }
-    if (is_yuv(frame)) *count -= pair_chroma(&planes[1], &planes[2]);
-    return LDRNET_OK;
+    if (!status) *count = 3 - pair_chroma(&planes[1], &planes[2]);
+    return status;
+}
+
+/* A frame that has been checked, and the kernels to read it with. */
+struct source {
+    const ldrnet_frame *frame;
+    const struct frame_kernels *kernels;
+    struct plane planes[3];
+    int plane_count;
+};
+
+/* The first thing that a public function does with a frame and a workspace. */
+static int open_source(struct source *source, const ldrnet_frame *frame, const void *workspace) {
+    if (!frame || !workspace || (uintptr_t)workspace % LDRNET_ALIGNMENT) return LDRNET_BAD_ARGUMENT;
+    const int status = read_planes(source->planes, &source->plane_count, frame);
+    if (status) return status;
+    source->frame = frame, source->kernels = current_kernels();
+    return source->kernels ? LDRNET_OK : LDRNET_UNSUPPORTED_CPU;
 }

@@ -7,7 +7,7 @@ struct tap { int first, second, weight; };
 
 /* How one plane is sampled, with memory for one chunk a pixel. */
 struct plan {
-    _Alignas(WIDEST_VECTOR) uint8_t chunks[2 * WIDEST_VECTOR * LONGEST];
+    ALIGNED uint8_t chunks[2 * WIDEST_VECTOR * LONGEST];
     int32_t starts[LONGEST];
     int count, advance, is_staged;
 };
@@ -33,7 +33,7 @@ static void find_taps(struct tap *taps, int source, int target, int is_reversed)
 }
 
 static inline int offset_of(const struct plane *plane, int x) {
-    return (x >> plane->shift) * plane->pixel_stride;
+    return sample_column(plane, x) * plane->pixel_stride;
 }
 
 /* Cuts the line into chunks of `pixels`, unless the taps of one do not fit a window. */
@@ -80,10 +80,11 @@ static void plan_sampling(struct plan *plan, const struct plane *plane,
     plan->is_staged = !plan_chunks(plan, plane, kernels, taps, length);
     if (!plan->is_staged) return;
     struct plane staged = *plane;
-    staged.pixel_stride = plane->channels, staged.shift = 0;
+    staged.pixel_stride = plane->channels, staged.shift = 0, staged.width = 2 * length;
     staged.row_bytes = 2 * plane->channels * length + WIDEST_WINDOW;
     for (int channel = 0; channel < 3; channel++) staged.channel_offsets[channel] = channel;
-    for (int x = 0; x < length; x++) spare[x] = (struct tap){2 * x, 2 * x + 1, taps[x].weight};
+    for (int x = 0; x < length; x++)
+        spare[x].first = 2 * x, spare[x].second = 2 * x + 1, spare[x].weight = taps[x].weight;
     plan_chunks(plan, &staged, kernels, spare, length);
 }
 
@@ -100,7 +101,7 @@ static const uint8_t *stage_row(const struct plane *plane, const uint8_t *row,
 }
 
 static inline const uint8_t *row_of(const struct plane *plane, int y) {
-    return plane->data + (y >> plane->shift) * plane->row_stride;
+    return plane->data + sample_row(plane, y) * plane->row_stride;
 }
 
 /* The two rows that line `y` blends, or those of the nearest line that exists. */
@@ -112,30 +113,28 @@ static inline const struct tap *row_taps(const struct resizer *resizer, const st
  * is touched PAGE_LOOKAHEAD lines early, well before the kernel prefetches the rest of its bytes.
  * In a chroma plane the lines are closer together, and one touch for each reaches most pages. */
 static inline void prefetch_pages(const struct plane *plane, const struct tap *rows) {
-    enum { READ = 0, SECOND_LEVEL = 2 };
     const int upper = least(rows->first, rows->second), lower = greatest(rows->first, rows->second);
-    __builtin_prefetch(row_of(plane, upper), READ, SECOND_LEVEL);
-    if (!plane->shift) __builtin_prefetch(row_of(plane, lower) + plane->row_bytes - 1, READ, SECOND_LEVEL);
+    PREFETCH_TO_SECOND_LEVEL(row_of(plane, upper));
+    if (!plane->shift) PREFETCH_TO_SECOND_LEVEL(row_of(plane, lower) + plane->row_bytes - 1);
 }
 
 static void begin_resizing(struct resizer *resizer, const struct job *job) {
-    const ldrnet_frame *frame = job->frame;
+    const ldrnet_frame *frame = job->source.frame;
     find_taps(resizer->across, frame->width, job->width, reverses_columns(frame));
     find_taps(resizer->down, frame->height, job->height, reverses_rows(frame));
-    for (int number = 0; number < job->plane_count; number++)
-        plan_sampling(&resizer->plans[number], &job->planes[number], job->kernels, resizer->across,
+    for (int number = 0; number < job->source.plane_count; number++)
+        plan_sampling(&resizer->plans[number], &job->source.planes[number], job->source.kernels, resizer->across,
                       job->width, resizer->spare);
 }
 
 static void resized_line(struct resizer *resizer, const struct job *job, int y, int step,
                          uint8_t *rgb) {
-    const ldrnet_frame *frame = job->frame;
-    const struct frame_kernels *kernels = job->kernels;
+    const ldrnet_frame *frame = job->source.frame;
+    const struct frame_kernels *kernels = job->source.kernels;
     const struct tap *down = &resizer->down[y], *next = row_taps(resizer, job, y + step);
     const struct tap *later = row_taps(resizer, job, y + PAGE_LOOKAHEAD * step);
-    sampler *sample = is_sideways(frame) ? kernels->sample_columns_first : kernels->sample_rows_first;
-    for (int number = 0; number < job->plane_count; number++) {
-        const struct plane *plane = &job->planes[number];
+    for (int number = 0; number < job->source.plane_count; number++) {
+        const struct plane *plane = &job->source.planes[number];
         const struct plan *plan = &resizer->plans[number];
         const uint8_t *above = row_of(plane, down->first), *below = row_of(plane, down->second);
         prefetch_pages(plane, later);
@@ -143,12 +142,13 @@ static void resized_line(struct resizer *resizer, const struct job *job, int y, 
             above = stage_row(plane, above, resizer->across, job->width, resizer->staged[0]);
             below = stage_row(plane, below, resizer->across, job->width, resizer->staged[1]);
         }
-        sample(above, below, is_yuv(frame) ? resizer->lines[number] : rgb, plan->chunks, plan->starts,
-               plan->count, plan->advance, down->weight, row_of(plane, next->first),
-               row_of(plane, next->second));
+        (is_sideways(frame) ? kernels->sample_columns_first : kernels->sample_rows_first)(
+            above, below, is_yuv(frame) ? resizer->lines[number] : rgb, plan->chunks, plan->starts,
+            plan->count, plan->advance, down->weight, row_of(plane, next->first),
+            row_of(plane, next->second));
     }
     if (!is_yuv(frame)) return;
-    converter *convert = job->plane_count == 2 ? kernels->convert_paired : kernels->convert_planar;
-    convert(resizer->lines[0], resizer->lines[1], resizer->lines[2], rgb,
-            colour_matrices[frame->format], job->width);
+    (job->source.plane_count == 2 ? kernels->convert_paired : kernels->convert_planar)(
+        resizer->lines[0], resizer->lines[1], resizer->lines[2], rgb, colour_matrices[frame->format],
+        job->width);
 }

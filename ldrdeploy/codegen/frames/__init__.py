@@ -1,4 +1,6 @@
-"""Kernels that turn a camera frame into the model's input, a line at a time.
+"""The pixel loops of the core: preparing a frame, refining corners and rectifying.
+
+A camera frame becomes the model's input a line at a time:
 
     planes --resize--> a line of Y, U, V or RGB --convert--> RGB --turn--> input
 
@@ -8,33 +10,62 @@ image need `turn`. No size is built in: sampling.h or filtering.h, in targets/na
 frame and calls these.
 """
 
+from functools import partial
 from typing import Any
 
-from ldrdeploy.codegen.frames import filtering
+from ldrdeploy.codegen.frames import filtering, rectifying, refining
 from ldrdeploy.codegen.frames.lines import convert, interleave, turn
 from ldrdeploy.codegen.frames.sampling import sample
 from ldrdeploy.codegen.isa.contract import Picker
-from ldrdeploy.codegen.tir import Builder
+from ldrdeploy.codegen.tir import Builder, Index, Pointer
+
+CONSTANTS = refining.CONSTANTS | rectifying.CONSTANTS
+
+
+class _DeclaringBuilder(Builder):
+    """Gives its function the attribute `c_parameters`, from which C declares it."""
+
+    def __init__(self, index_type: str) -> None:
+        super().__init__(index_type)
+        self._declarations: list[str] = []
+
+    def pointer_parameter(self, name: str, writable: bool = False) -> Pointer:
+        self._declarations.append(f"void *{name}" if writable else f"const void *{name}")
+        return super().pointer_parameter(name, writable)
+
+    def integer_parameter(self, name: str) -> Index:
+        self._declarations.append(f"int32_t {name}")
+        return super().integer_parameter(name)
+
+    def function(self) -> Any:
+        return super().function().with_attr("c_parameters", ", ".join(self._declarations))
+
+
+def signatures(functions: dict[str, Any]) -> dict[str, str]:
+    """The C parameter list of each of `frame_functions`."""
+    return {name: str(function.attrs["c_parameters"]) for name, function in functions.items()}
 
 
 def frame_functions(picker: Picker, index_type: str, filters: bool) -> dict[str, Any]:
     """TIR functions by their names in `struct frame_kernels`, for filtering or for sampling."""
-    isa = picker.isa
+    isa, new_builder = picker.isa, partial(_DeclaringBuilder, index_type)
     functions = {
-        "convert_planar": convert(Builder(index_type), isa, paired=False),
-        "turn": turn(Builder(index_type), isa),
+        "convert_planar": convert(new_builder(), isa, paired=False),
+        "turn": turn(new_builder(), isa),
+        **refining.functions(new_builder, picker),
+        **rectifying.functions(new_builder, picker),
     }
     if filters:
         return functions | {
-            "sum_rows": filtering.sum_rows(Builder(index_type), picker),
-            "sum_short_rows": filtering.sum_short_rows(Builder(index_type)),
-            "transpose": filtering.transpose(Builder(index_type), isa),
-            "sum_columns": filtering.sum_columns(Builder(index_type)),
-            "round_totals": filtering.round_totals(Builder(index_type)),
-            "interleave": interleave(Builder(index_type), isa),
+            "sum_rows": filtering.sum_rows(new_builder(), picker),
+            "sum_short_rows": filtering.sum_short_rows(new_builder()),
+            "transpose": filtering.transpose(new_builder(), isa),
+            "sum_columns": filtering.sum_columns(new_builder()),
+            "round_totals": filtering.round_totals(new_builder()),
+            "interleave": interleave(new_builder(), isa),
         }
     return functions | {
-        "sample_rows_first": sample(Builder(index_type), picker, rows_first=True),
-        "sample_columns_first": sample(Builder(index_type), picker, rows_first=False),
-        "convert_paired": convert(Builder(index_type), isa, paired=True),
+        "sample_rows_first": sample(new_builder(), picker, rows_first=True),
+        "sample_columns_first": sample(new_builder(), picker, rows_first=False),
+        "convert_paired": convert(new_builder(), isa, paired=True),
     }

@@ -1,7 +1,6 @@
 """Turns resized lines into the model's RGB input: colour conversion, and rotation.
 
 Converting after resizing does the work once for each pixel of the model, not of the frame.
-targets/native/frame_kernels.h.jinja has the C signatures.
 """
 
 from typing import Any

@@ -1,13 +1,14 @@
-"""The object code of the frame entry points: generated kernels, and the C that plans for them."""
+"""The object code of the core: generated kernels, and the C that plans for them."""
 
 import json
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from ldrdeploy.codegen.frames import filtering, frame_functions
+from ldrdeploy.codegen.frames import CONSTANTS, filtering, frame_functions, signatures
 from ldrdeploy.codegen.isa import Architecture
 from ldrdeploy.codegen.isa.contract import Picker
-from ldrdeploy.codegen.library import sources
+from ldrdeploy.codegen.library import sources, toolchain
 from ldrdeploy.codegen.library.objects import (
     Files,
     compile_llvm,
@@ -22,7 +23,40 @@ from ldrdeploy.data.resize import FILTERS
 from ldrdeploy.data.yuv import matrices
 from ldrdeploy.graph import Graph
 
-_GLUE = ("frame_kernels.h.jinja", "planes.h", "sampling.h", "filtering.h", "frames.c")
+_FLAGS = ("-ffp-contract=off", "-fno-math-errno")
+
+
+def core_files(graph: Graph, resize: str) -> list[str]:
+    """The files below targets/ that make up the core, which never calls the model.
+
+    They follow the public header in one translation unit, in this order. So they include nothing,
+    each may use what those before it define, and no two may define the same name.
+    """
+    names = [
+        *("basics.h", "frame_kernels.h.jinja", "planes.h", "geometry.c"),
+        *("refine.c", "track.c", "rectify.c"),
+        *(["masks.c"] if "mask" in graph.outputs else []),
+        *("resizing.h", "filtering.h" if resize in FILTERS else "sampling.h", "frames.c"),
+        "finish.c",
+    ]
+    return [f"native/{name}" for name in names]
+
+
+def core_facts(
+    pickers: Sequence[tuple[str, Picker]],
+    symbols: Mapping[str, Mapping[str, str]],
+    signatures: Mapping[str, str],
+    resize: str,
+) -> dict[str, object]:
+    """What the templates among `core_files` need to know.
+
+    `pickers` has each instruction set's name with each of its pickers. `symbols` gives the C name
+    of each kernel, by the name of a picker's own instruction set. Two more facts are optional:
+    `core_only` leaves out all that needs the model, and `kernel_source` defines the kernels in C.
+    """
+    kernels = {"pickers": pickers, "symbols": symbols, "signatures": signatures}
+    numbers = {"constants": CONSTANTS, "matrices": matrices(), "tiling": filtering}
+    return {**kernels, **numbers, **resize_facts(resize)}
 
 
 def frame_objects(
@@ -33,28 +67,40 @@ def frame_objects(
     resize: str,
     cache: Cache | None = None,
     keep: Path | None = None,
+    core_only: bool = False,
 ) -> list[Path]:
-    """Write the objects into `folder`. They hold only what the method `resize` needs."""
-    pickers = [(isa.name, one) for isa in architecture.instruction_sets for one in isa.pickers()]
+    """Write the objects into `folder`. They hold only what the method `resize` needs.
+
+    With `core_only` they need no model, and use the first of the architecture's instruction sets.
+    """
+    instruction_sets = architecture.instruction_sets[: 1 if core_only else None]
+    pickers = [(isa.name, one) for isa in instruction_sets for one in isa.pickers()]
     objects, symbols, filters = [], {}, resize in FILTERS
     for name, picker in {picker.isa.name: picker for _, picker in pickers}.items():
         build = partial(_compile, picker, architecture, filters, folder, keep)
         files = compile_once(("frame-kernels", name, filters), cache, keep, build)
-        symbols[name] = json.loads(files["symbols.json"])
+        symbols[name], declared = json.loads(files["symbols.json"])
         objects.append(folder / f"frames_{name}.o")
         objects[-1].write_bytes(files["frames.o"])
 
-    glue = [f"native/{name}" for name in _GLUE]
-    tables = {"pickers": pickers, "symbols": symbols, "matrices": matrices(), "tiling": filtering}
-    return objects + sources.compile_c(
-        glue, graph, packaging, architecture.triple, folder, **tables, **resize_facts(resize)
-    )
+    facts = core_facts(pickers, symbols, declared, resize)
+    names = [sources.HEADER, *core_files(graph, resize)]
+    if core_only:
+        facts["core_only"] = True
+    else:
+        names.append("native/locate.c")
+    paths = [sources.write(name, graph, packaging, folder, **facts) for name in names]
+    header, *parts = (f'#include "{path.name}"' for path in paths)
+    exported = ["#pragma GCC visibility push(default)", header, "#pragma GCC visibility pop"]
+    (folder / "core.c").write_text("\n".join([*exported, *parts, ""]), "utf-8")
+    code = toolchain.compile_c(Path("core.c"), architecture.triple, folder / "core.o", _FLAGS)
+    return [*objects, code]
 
 
 def _compile(
     picker: Picker, architecture: Architecture, filters: bool, folder: Path, keep: Path | None
 ) -> Files:
-    """The object code, and each kernel's symbol. They are the same for every model."""
+    """The object code, and each kernel's symbol and signature. No model changes them."""
     functions = frame_functions(picker, architecture.index_type, filters)
     symbols = {name: f"frame_{picker.isa.name}_{name}" for name in functions}
     named = {symbols[name]: function for name, function in functions.items()}
@@ -63,4 +109,4 @@ def _compile(
             keep_kernel(named[symbol], symbol, architecture, picker.isa, keep, f"frame-{name}")
     source = write_llvm(named, architecture, picker.isa, folder / "frames.ll")
     code = compile_llvm(source, architecture).read_bytes()
-    return {"frames.o": code, "symbols.json": json.dumps(symbols).encode()}
+    return {"frames.o": code, "symbols.json": json.dumps([symbols, signatures(functions)]).encode()}
