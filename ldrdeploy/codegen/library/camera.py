@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
-from ctypes import c_char_p, c_int, c_size_t, c_void_p
+from ctypes import c_char_p, c_float, c_int, c_size_t, c_void_p
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from ldrdeploy.geometry import Size
 
 Pixels = NDArray[np.uint8]
 Format = IntEnum("Format", "RGB BGR RGBA BGRA YUV_FULL YUV_VIDEO YUV_709_FULL YUV_709_VIDEO")
+_REFINEMENTS = {None: 0, True: 1, False: 2}
 
 
 class Plane(ctypes.Structure):
@@ -51,6 +52,38 @@ class Frame(ctypes.Structure):
                 array.strides[axis] if array.shape[axis] > 1 else 0 for axis in (0, 1)
             )
 
+    @classmethod
+    def of_rgb(cls, rgb: Pixels, rotation: int = 0) -> "Frame":
+        """View any (height, width, 3) array. It is copied only if no frame has its layout."""
+        rows, pixels, channels = rgb.strides
+        if abs(channels) != 1 or pixels < 3 or rows < pixels * rgb.shape[1]:
+            rgb, channels = np.ascontiguousarray(rgb), 1
+        return cls(Format.BGR if channels < 0 else Format.RGB, [rgb], rotation)
+
+
+class Found(ctypes.Structure):
+    """An `ldrnet_document`."""
+
+    _fields_ = (
+        ("corners", c_float * 8),
+        ("certainty", c_float * 4),
+        ("confidence", c_float),
+        ("present", c_int),
+        ("class_index", c_int),
+    )
+
+    def as_outputs(self, frame: Frame, outputs: Outputs) -> Outputs:
+        """`corners` in fractions of the frame, `present`, and any `scores` among `outputs`."""
+        corners = np.array(self.corners, np.float32)
+        corners /= np.tile((frame.width, frame.height), 4)
+        scores = {"scores": outputs["scores"]} if "scores" in outputs else {}
+        return {"corners": corners, "present": np.array([self.present], np.float32), **scores}
+
+
+def refinement(refine: bool | None) -> int:
+    """The `ldrnet_refinement`. None is the library's own default."""
+    return _REFINEMENTS[refine]
+
 
 class FrameRunner(LibraryRunner):
     def __init__(self, path: Path, prefix: str = "ldrnet", threads: int = 1) -> None:
@@ -64,13 +97,14 @@ class FrameRunner(LibraryRunner):
         """How the library resizes frames. Those of version 0.1.0 do not say, and are bilinear."""
         if f"{prefix}_resize_method" in self.library:
             self.resize_method = self.function("resize_method", c_char_p)().decode()
+        self.has_core = f"{prefix}_locate" in self.library
+        """Whether it can refine, track and rectify. Libraries of version 0.1.0 cannot."""
+        if self.has_core:
+            self._locate = self.function("locate", c_int, c_void_p, c_int, *[c_void_p] * 3)
 
     def resize(self, rgb: Pixels, rotation: int = 0) -> Pixels:
         """Rotate the frame clockwise and resize it. The bytes equal those of `data.resize`."""
-        rows, pixels, channels = rgb.strides
-        if abs(channels) != 1 or pixels < 3 or rows < pixels * rgb.shape[1]:
-            rgb, channels = np.ascontiguousarray(rgb), 1
-        return self.prepare(Frame(Format.BGR if channels < 0 else Format.RGB, [rgb], rotation))
+        return self.prepare(Frame.of_rgb(rgb, rotation))
 
     def prepare(self, frame: Frame) -> Pixels:
         """The RGB image that the library gives the model for this frame."""
@@ -79,7 +113,10 @@ class FrameRunner(LibraryRunner):
         return rgb
 
     def locate(self, frame: Frame) -> Outputs:
-        """Return the corners in the frame's pixels, or a mask in the frame's orientation."""
+        """Return the corners in the frame's pixels, or a mask in the frame's orientation.
+
+        The corners are refined if the library does so by default.
+        """
         outputs = {name: np.empty(shape, np.float32) for name, shape in self.shapes.items()}
         pointers: list[int | None] = [array.ctypes.data for array in outputs.values()]
         self._call(self._run_frame, frame, *pointers, *[None] * (list(outputs) == ["corners"]))
@@ -87,9 +124,26 @@ class FrameRunner(LibraryRunner):
             outputs["mask"] = outputs["mask"].reshape(self.shapes["mask"][::-1])
         return outputs
 
-    def run_frame(self, rgb: Pixels) -> Outputs:
-        """Run on an upright image of any size, after converting it to a camera's NV21 format."""
-        outputs = self.locate(Frame(Format.YUV_FULL, camera_planes(rgb)))
+    def find(self, frame: Frame, refine: bool | None = None) -> tuple[Found, Outputs]:
+        """Call `ldrnet_locate`. The outputs hold the scores, if the model has any."""
+        if not self.has_core:
+            raise InputError("This library is from ldrdeploy 0.1.0, and cannot refine corners.")
+        found, scores = Found(), np.empty(self.shapes.get("scores", 0), np.float32)
+        pointers = ctypes.addressof(found), scores.ctypes.data
+        self._call(self._locate, frame, refinement(refine), *pointers)
+        return found, {"scores": scores} if scores.size else {}
+
+    def run_frame(self, rgb: Pixels, refine: bool = False) -> Outputs:
+        """Run on an upright image of any size, after converting it to a camera's NV21 format.
+
+        Returns the model's own outputs, or with `refine` those of `Found.as_outputs`.
+        """
+        frame = Frame(Format.YUV_FULL, camera_planes(rgb))
+        if refine or (self.has_core and "corners" in self.shapes):
+            found, scores = self.find(frame, refine)
+            outputs = found.as_outputs(frame, scores)
+            return outputs if refine else {name: outputs[name] for name in self.shapes}
+        outputs = self.locate(frame)
         if "corners" in outputs:
             outputs["corners"] /= np.tile(rgb.shape[1::-1], 4)
         return outputs

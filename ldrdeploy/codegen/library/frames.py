@@ -21,7 +21,8 @@ from ldrdeploy.core.cache import Cache
 from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.data.resize import FILTERS
 from ldrdeploy.data.yuv import matrices
-from ldrdeploy.graph import Graph
+from ldrdeploy.geometry import Size
+from ldrdeploy.graph import Graph, Node, Shape, ops
 
 _FLAGS = ("-ffp-contract=off", "-fno-math-errno")
 
@@ -40,6 +41,17 @@ def core_files(graph: Graph, resize: str) -> list[str]:
         "finish.c",
     ]
     return [f"native/{name}" for name in names]
+
+
+def outline_of_model(
+    size: Size, class_heads: Sequence[int] = (), mask_size: Size | None = None
+) -> Graph:
+    """A graph that computes nothing, but has the sizes that the core needs to know of a model."""
+    image = Node("image", ops.Input(), (), Shape(3, *size[::-1]))
+    if mask_size is None:
+        return Graph((image,), {}, tuple(class_heads))
+    mask = Node("mask", ops.Input(), (), Shape(1, *mask_size[::-1]))
+    return Graph((image, mask), {"mask": "mask"})
 
 
 def core_facts(
