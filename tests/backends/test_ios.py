@@ -221,11 +221,20 @@ def test_an_impossible_min_ios_is_refused(min_ios):
     [
         ("iPhone12,1", 16, "fp16"),
         ("iPhone12,1", 26, "int8-weights"),
-        ("iPhone15,2", 17, "int8-weights"),
+        ("iPhone14,8", 17, "int8-weights"),
+        ("iPhone15,2", 16, "fp16"),
+        ("iPhone15,2", 17, "int8"),
         ("iPhone16,1", 17, "int8"),
         ("iPhone40,1", 40, "int8"),
         ("iPhone10,3", 16, "fp16"),
-        ("iPad16,3", 18, "int8-weights"),
+        ("iPad14,11", 18, "int8-weights"),
+        ("iPad15,6", 18, "int8-weights"),
+        ("iPad15,7", 18, "int8"),
+        ("iPad16,3", 18, "int8"),
+        ("Mac15,14", 18, "int8-weights"),
+        ("Mac16,10", 18, "int8"),
+        ("MacBookPro18,1", 18, "int8-weights"),
+        ("arm64", 18, "int8-weights"),
     ],
 )
 def test_devices_get_their_variant(identifier, version, expected):
@@ -263,14 +272,14 @@ def test_inspection_finds_swapped_cut_off_and_missing_models(localizer, tmp_path
 
 
 @pytest.mark.skipif(sys.platform != "darwin", reason="Core ML runs only on macOS")
-@pytest.mark.parametrize("compute_units", ["CPU_ONLY", "ALL"])
+@pytest.mark.parametrize("compute_units", ["CPU_ONLY", "CPU_AND_NE"])
 def test_core_ml_agrees_with_the_simulation(compute_units, tmp_path):
     disagreements = {}
     for number, (operator, variant) in enumerate(product(graphs.OPERATORS, VARIANTS)):
         graph = graphs.quantized(graphs.around(operator, mean=(128, 128, 128)), VARIANTS[variant])
         package = saved(graph, variant, tmp_path / f"{number}.mlpackage")
         frame = graphs.frames(graph)[0]
-        real = CoreMlRunner(package, compute_units)(frame)["corners"]
+        real = CoreMlRunner(package, compute_units=compute_units)(frame)["corners"]
         simulated = SimulatedRunner(package)(frame)["corners"]
         error = np.abs(real - simulated).mean() / np.ptp(simulated)
         if not error < 3 * MEAN_ERROR[variant]:

@@ -20,7 +20,7 @@ DESCRIPTION = Description(
     engine="Core ML",
     platforms={"ios": ("aarch64",), "macos": ("aarch64", "x86_64")},
     packages=("coremltools",),
-    compute_units=("ALL", "CPU_AND_NE", "CPU_AND_GPU", "CPU_ONLY"),
+    compute_units=("CPU_AND_NE", "ALL", "CPU_AND_GPU", "CPU_ONLY"),
     speed_rank=3,
     build_seconds=5,
 )
@@ -68,7 +68,12 @@ def build(
     swift.write_package(graphs["int8"], packages, packaging, folder, resize)
 
 
-def load(folder: Path, packaging: Packaging, variant: str, compute_units: str = "ALL") -> Runner:
+def load(
+    folder: Path,
+    packaging: Packaging,
+    variant: str,
+    compute_units: str = DESCRIPTION.compute_units[0],
+) -> Runner:
     """Core ML itself where this host's can run the variant, and otherwise its simulation."""
     from ldrdeploy.targets.ios.runner import SimulatedRunner
 

@@ -36,9 +36,9 @@ VARIANTS = {
 
 @dataclass(frozen=True)
 class Profile:
-    """One generation of iPhones; targets/ios/devices.toml explains the fields."""
+    """One generation of devices; targets/ios/devices.toml explains the fields."""
 
-    generation: int
+    since: list[str]
     chip: str
     phones: list[str]
     variants: Mapping[str, int]
@@ -74,11 +74,22 @@ def shipped(min_ios: int) -> list[str]:
 
 def choose(identifier: str, ios: int, min_ios: int) -> str:
     """The variant that the Swift package picks on a device such as "iPhone12,1"."""
-    phone = re.match(r"iPhone(\d+),", identifier)
+    family, numbers = _parse(identifier)
     first, *others = device_profiles()
-    profile = [first, *(p for p in others if phone and p.generation <= int(phone[1]))][-1]
-    choices = profile.choices(min_ios)
+    reached = [
+        profile
+        for profile in others
+        for name, since in map(_parse, profile.since)
+        if name == family and since <= numbers
+    ]
+    choices = [first, *reached][-1].choices(min_ios)
     return next((name for since, name in choices if since <= ios), choices[-1][1])
+
+
+def _parse(identifier: str) -> tuple[str, list[int]]:
+    """For "iPad16,3", the family "iPad" and the numbers 16 and 3."""
+    family = re.split(r"\d", identifier)[0]
+    return family, [int(number) for number in re.findall(r"\d+", identifier)]
 
 
 def macos_like(ios: int) -> int:

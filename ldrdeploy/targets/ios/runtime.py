@@ -16,7 +16,7 @@ class Runner:
     engine = "Core ML"
     reentrant = False
 
-    def __init__(self, package: Path, threads: int = 1, compute_units: str = "ALL") -> None:
+    def __init__(self, package: Path, threads: int = 1, compute_units: str = "CPU_AND_NE") -> None:
         units = coremltools.ComputeUnit[compute_units]
         self._model = coremltools.models.MLModel(str(package), compute_units=units)
         self.instruction_set = compute_units

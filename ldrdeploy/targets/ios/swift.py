@@ -1,27 +1,32 @@
-"""The Swift sources around the models."""
+"""The sources around the models: a Swift module, and the core as a C module that it calls."""
 
 import hashlib
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from ldrdeploy.codegen.templates import render, resize_facts
+from ldrdeploy.codegen import portable
+from ldrdeploy.codegen.library import sources
+from ldrdeploy.codegen.templates import render
 from ldrdeploy.core.packaging import Packaging
-from ldrdeploy.core.resources import TARGET_SOURCES
 from ldrdeploy.graph import Graph
 from ldrdeploy.targets.ios import profiles
 
-_COMMON = ("DocumentLocator", "Filter", "ModelVariant", "PixelBuffers", "Resampling")
+_COMMON = (
+    *("Core", "DocumentLocator", "DocumentTracker", "Frames", "Loading", "LocatedDocument"),
+    *("ModelVariant", "Rectifying"),
+)
 
 
 def write_package(
     graph: Graph, models: Mapping[str, Path], packaging: Packaging, folder: Path, resize: str
 ) -> None:
-    """Write Package.swift and the module's sources, given each variant's saved model."""
+    """Write Package.swift and both modules' sources, given each variant's saved model."""
     module = folder / "Sources" / packaging.name
-    for stem in (*_COMMON, *(["Mask"] if "mask" in graph.outputs else ["Corners", "Document"])):
-        source = TARGET_SOURCES / "ios" / "package" / "Sources" / f"{stem}.swift"
-        shutil.copyfile(source, module / source.name)
+    for stem in (*_COMMON, *(["Mask"] if "mask" in graph.outputs else [])):
+        sources.write(f"ios/package/Sources/{stem}.swift", graph, packaging, module)
+    core = module.with_name(f"{packaging.name}Core")
+    portable.write_core(graph, packaging, resize, core / "core.c", core / "include")
+    sources.write("ios/package/Core/ldrnet_bgra.h", graph, packaging, core / "include")
     render(
         "ios/package/Package.swift.jinja",
         folder / "Package.swift",
@@ -37,7 +42,7 @@ def write_package(
         cases={variant: _camel_case(variant) for variant in models},
         files={variant: (path.stem, _digest(path)) for variant, path in models.items()},
         profiles=profiles.device_profiles(),
-        **resize_facts(resize),
+        resize=resize,
     )
 
 

@@ -37,21 +37,24 @@ def build(
     resize: str = "bilinear",
     aids: BuildAids = NO_AIDS,
 ) -> None:
-    from ldrdeploy.codegen.templates import render, resize_facts
+    from ldrdeploy.codegen import portable
+    from ldrdeploy.codegen.library import sources
     from ldrdeploy.targets.openvino import ir, lowering
 
     graph, prefix = graphs["int8"], packaging.name.lower()
     ir.save(lowering.lower(graph), folder / MODEL_FILE)
-    sources = {
+    core = portable.core_for_cpp(graph, packaging, resize, f"{prefix}_openvino::core")
+    files = {
         "locator.hpp": f"{prefix}_openvino.hpp",
         "config.cmake": f"{prefix}_openvino-config.cmake",
         "example/CMakeLists.txt": "example/CMakeLists.txt",
         "example/locate.cpp": "example/locate.cpp",
     }
-    for template, path in sources.items():
-        render(
-            f"openvino/{template}.jinja", folder / path, graph, packaging, **resize_facts(resize)
-        )
+    (folder / "example").mkdir(exist_ok=True)
+    (folder / f"{prefix}_openvino_core.hpp").write_text(core, "utf-8")
+    for template, path in files.items():
+        text = sources.render(f"openvino/{template}.jinja", graph, packaging, resize=resize)
+        (folder / path).write_text(text, "utf-8")
 
 
 def load(folder: Path, packaging: Packaging, variant: str) -> Runner:

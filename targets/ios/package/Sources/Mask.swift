@@ -1,5 +1,7 @@
+import CoreGraphics
 import CoreVideo
 import ImageIO
+import LDRNetCore
 
 /// The probability of "document" for each cell of a grid that is stretched over the frame.
 public struct Mask: Sendable {
@@ -18,16 +20,21 @@ extension DocumentLocator {
     public func mask(
         _ frame: CVPixelBuffer, orientation: CGImagePropertyOrientation = .up
     ) throws -> Mask {
-        let upright = try predict(["mask"], from: frame, orientation: orientation)[0]
-        let turn = Turn(exif: orientation.rawValue)
-        let (columns, rows) = (ModelInfo.maskWidth, ModelInfo.maskHeight)
-        let (width, height) = turn.transposes ? (rows, columns) : (columns, rows)
-        let grid = Layout(pixelStride: 1, rowStride: width)
-        let (across, down) = turn.offsets(in: grid, width: width, height: height)
-        var probabilities = upright
-        for (index, probability) in upright.enumerated() {
-            probabilities[down(index / columns) + across(index % columns)] = probability
+        try mask(Frame.buffer(frame), orientation)
+    }
+
+    /// The same for a still image.
+    public func mask(_ image: CGImage, orientation: CGImagePropertyOrientation = .up) throws -> Mask {
+        try mask(Frame.image(image), orientation)
+    }
+
+    private func mask(_ source: Frame, _ orientation: CGImagePropertyOrientation) throws -> Mask {
+        try predict(source, orientation) { frame, upright, _ in
+            var probabilities = upright
+            try check(ldrnet_turn_mask(upright, frame.rotation, &probabilities))
+            let (columns, rows) = (ModelInfo.maskWidth, ModelInfo.maskHeight)
+            let (width, height) = frame.rotation % 180 == 0 ? (columns, rows) : (rows, columns)
+            return Mask(width: width, height: height, probabilities: probabilities)
         }
-        return Mask(width: width, height: height, probabilities: probabilities)
     }
 }

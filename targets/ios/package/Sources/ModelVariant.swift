@@ -1,47 +1,43 @@
-import CoreML
 import Foundation
 
 extension ModelVariant {
     /// The variant for the device that this code runs on.
     public static var recommended: ModelVariant {
-        var system = utsname()
-        uname(&system)
-        let identifier = withUnsafeBytes(of: system.machine) { bytes in
-            String(decoding: bytes.prefix { $0 != 0 }, as: UTF8.self)
-        }
         var version = ProcessInfo.processInfo.operatingSystemVersion.majorVersion
         #if os(macOS)
-            version += 3  // macOS 14 has the Core ML of iOS 17.
+            if version < 26 { version += 3 }  // macOS 14 has the Core ML of iOS 17.
         #endif
-        return choose(identifier: identifier, iOS: version)
+        return choose(identifier: modelIdentifier(), iOS: version)
     }
 
-    /// The variant for a device such as "iPhone12,1".
+    /// The variant for a device such as "iPhone12,1", "iPad16,3" or "Mac16,10".
     public static func choose(identifier: String, iOS: Int) -> ModelVariant {
-        let digits = identifier.dropFirst("iPhone".count).prefix { $0 != "," }
-        let generation = identifier.hasPrefix("iPhone") ? Int(digits) ?? 0 : 0
-        let choices = (profiles.last { $0.generation <= generation } ?? profiles[0]).choices
+        let device = parse(identifier)
+        let reached = profiles.last { profile in
+            profile.since.map(parse).contains { first in
+                first.family == device.family
+                    && !device.numbers.lexicographicallyPrecedes(first.numbers)
+            }
+        }
+        let choices = (reached ?? profiles[0]).choices
         return (choices.first { $0.iOS <= iOS } ?? choices[choices.count - 1]).variant
     }
+}
 
-    /// Loads the model. It is compiled on first use, and kept in the app's caches.
-    func load(_ configuration: MLModelConfiguration) throws -> MLModel {
-        let files = FileManager.default
-        let caches = try files.url(
-            for: .cachesDirectory, in: .userDomainMask, appropriateFor: nil, create: true)
-        let cached = caches.appendingPathComponent("\(file.name)-\(file.digest).mlmodelc")
-        if let model = try? MLModel(contentsOf: cached, configuration: configuration) {
-            return model
-        }
-        guard
-            let package = Bundle.module.url(
-                forResource: file.name, withExtension: "mlpackage", subdirectory: "Models")
-        else { throw LocatorError.modelMissing(file.name) }
+/// For "iPad16,3", the family "iPad" and the numbers 16 and 3.
+private func parse(_ identifier: String) -> (family: Substring, numbers: [Int]) {
+    let numbers = identifier.split(whereSeparator: { !$0.isNumber }).compactMap { Int($0) }
+    return (identifier.prefix(while: { !$0.isNumber }), numbers)
+}
 
-        let compiled = try MLModel.compileModel(at: package)
-        // The system may have purged part of an earlier copy, and another locator may be ahead.
-        try? files.removeItem(at: cached)
-        let kept = (try? files.moveItem(at: compiled, to: cached)) != nil
-        return try MLModel(contentsOf: kept ? cached : compiled, configuration: configuration)
-    }
+private func modelIdentifier() -> String {
+    var system = utsname()
+    uname(&system)
+    var bytes = withUnsafeBytes(of: system.machine) { Array($0) }
+    #if os(macOS) || targetEnvironment(macCatalyst)
+        // On a Mac, uname gives only the architecture.
+        var size = bytes.count
+        sysctlbyname("hw.model", &bytes, &size, nil, 0)
+    #endif
+    return String(decoding: bytes.prefix(while: { $0 != 0 }), as: UTF8.self)
 }
