@@ -24,7 +24,7 @@ def write_package(
     module = folder / "Sources" / packaging.name
     for stem in (*_COMMON, *(["Mask"] if "mask" in graph.outputs else [])):
         sources.write(f"ios/package/Sources/{stem}.swift", graph, packaging, module)
-    core = module.with_name(f"{packaging.name}Core")
+    core = module.with_name(f"{packaging.name}FrameCore")
     portable.write_core(graph, packaging, resize, core / "core.c", core / "include")
     sources.write("ios/package/Core/ldrnet_bgra.h", graph, packaging, core / "include")
     render(

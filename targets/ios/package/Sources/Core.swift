@@ -1,5 +1,5 @@
 import CoreGraphics
-import LDRNetCore
+import LDRNetFrameCore
 
 /// The memory in which the core works on one frame at a time.
 final class Workspace {

@@ -3,7 +3,7 @@ import CoreML
 import CoreVideo
 import Foundation
 import ImageIO
-import LDRNetCore
+import LDRNetFrameCore
 
 public enum LocatorError: Error {
     /// The frame is not 32BGRA, 32ARGB or 8-bit bi-planar 4:2:0 (420f, 420v).

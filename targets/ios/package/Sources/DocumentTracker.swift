@@ -1,4 +1,4 @@
-import LDRNetCore
+import LDRNetFrameCore
 
 /// Follows a document through a video. Keep one for each video, and make a new one to start afresh.
 public struct DocumentTracker: Sendable {

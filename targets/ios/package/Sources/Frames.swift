@@ -2,7 +2,7 @@ import CoreGraphics
 import CoreVideo
 import Foundation
 import ImageIO
-import LDRNetCore
+import LDRNetFrameCore
 
 /// The pixels that an app hands in.
 enum Frame {

@@ -1,5 +1,5 @@
 import CoreGraphics
-import LDRNetCore
+import LDRNetFrameCore
 
 /// One frame's result. Where `isPresent` is false, the corners mean nothing.
 public struct LocatedDocument: Sendable {

@@ -1,7 +1,7 @@
 import CoreGraphics
 import CoreVideo
 import ImageIO
-import LDRNetCore
+import LDRNetFrameCore
 
 /// The probability of "document" for each cell of a grid that is stretched over the frame.
 public struct Mask: Sendable {

@@ -1,6 +1,6 @@
 import CoreGraphics
 import CoreVideo
-import LDRNetCore
+import LDRNetFrameCore
 
 extension LocatedDocument {
     /// Cuts the document out of the frame in which it was found, flat and upright.
