@@ -211,10 +211,8 @@ def test_inspection_finds_cut_off_and_saturating_weights(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="needs cmake and a C++ compiler")
-@pytest.mark.parametrize("kind", ["corners", "mask"])
-def test_the_example_matches_python_in_every_rotation(localizer, kind, tmp_path):
-    graph = localizer if kind == "corners" else graphs.segmenter()
-    runner = built(graph, tmp_path / "openvino", Packaging(name="Cards"))
+def test_the_example_matches_python_in_every_rotation(localizer, tmp_path):
+    runner = built(localizer, tmp_path / "openvino", Packaging(name="Cards", refine=False))
     config = Path(openvino.__file__).parent / "cmake"
     configure = ["cmake", "-S", "openvino/example", "-B", "build", f"-DOpenVINO_DIR={config}"]
     strict = "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"
@@ -231,13 +229,10 @@ def test_the_example_matches_python_in_every_rotation(localizer, kind, tmp_path)
     for turns in range(4):
         printed = locate(71, 45, 90 * turns).stdout.split()
         expected = runner(resize(np.rot90(frame, -turns), (32, 24)))
-        if kind == "mask":
-            assert float(printed[0]) == pytest.approx((expected["mask"] > 0.5).mean(), abs=1e-5)
-            continue
         x, y = expected["corners"].reshape(4, 2).T
         corners = [(x, y), (y, 1 - x), (1 - x, 1 - y), (1 - y, x)][turns]
         assert printed[0] == ["none", "document"][expected["scores"].argmax()]
         actual = np.array(printed[1:], float).reshape(4, 2)
         np.testing.assert_allclose(actual, np.transpose(corners) * (71, 45), atol=1e-3)
-    assert "rotation is not" in locate(71, 45, 45).stderr
+    assert "rotation must be" in locate(71, 45, 45).stderr
     assert locate(72, 45).returncode == 2

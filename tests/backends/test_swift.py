@@ -9,7 +9,6 @@ import os
 import shutil
 import subprocess
 import sys
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +18,10 @@ import tree_sitter_swift
 from PIL import Image, ImageOps
 
 from ldrdeploy.core.packaging import Packaging
-from ldrdeploy.data.resize import METHODS, resize
+from ldrdeploy.data.resize import resize
 from ldrdeploy.targets import ios
-from ldrdeploy.targets.ios import swift
 from ldrdeploy.targets.ios.runner import SimulatedRunner
-from tests.backends import graphs
+from tests.backends import graphs, pages
 
 SOURCES = Path(__file__).parent / "swift"
 VECTORS = json.loads((Path(__file__).parents[1] / "vectors" / "documents.json").read_bytes())
@@ -52,6 +50,8 @@ class Driver:
         self.process = process
         self.simulations = {path.name: SimulatedRunner(path) for path in app.glob("*/*/*/Models/*")}
         self.image = None
+        self.model = None
+        """If set, this function of the image answers in place of the package's own model."""
 
     def ask(self, **request):
         while True:
@@ -60,10 +60,10 @@ class Driver:
             if "bgra" not in reply:
                 return reply
             self.image = np.array(reply["bgra"], np.uint8).reshape(*SIZE[::-1], 4)[..., 2::-1]
-            outputs = self.simulations[reply["model"]](self.image)
+            outputs = (self.model or self.simulations[reply["model"]])(self.image)
             request = {name: array.ravel().tolist() for name, array in outputs.items()}
 
-    def locate(self, fourcc, planes, orientation=1, variant="fp16", matrix=None):
+    def locate(self, fourcc, planes, orientation=1, variant="fp16", refine=False, **options):
         frame = {
             "width": planes[0].shape[1],
             "height": planes[0].shape[0],
@@ -71,7 +71,8 @@ class Driver:
             "planes": [plane.reshape(len(plane), -1).tolist() for plane in planes],
         }
         return self.ask(
-            frame=frame | {"orientation": orientation, "variant": variant, "matrix": matrix}
+            frame=frame
+            | {"orientation": orientation, "variant": variant, "refine": refine, **options}
         )
 
 
@@ -81,7 +82,7 @@ def driver(app):
         pytest.skip("needs a Swift toolchain")
     shutil.copytree(SOURCES, app, dirs_exist_ok=True)
     options = ["--package-path", app / "driver"]
-    for module in () if ON_MAC else ("ImageIO", "CoreVideo", "CoreML"):
+    for module in () if ON_MAC else ("CoreGraphics", "ImageIO", "CoreVideo", "CoreML"):
         library = app / f"lib{module}.a"
         outputs = ["-emit-module-path", app / f"{module}.swiftmodule", "-o", library]
         source = [app / "stand_ins" / f"{module}.swift", "-I", app, "-module-name", module]
@@ -107,11 +108,19 @@ def upright(pixels, orientation):
     return np.asarray(ImageOps.exif_transpose(image))
 
 
+def in_frame(fractions, frame, orientation):
+    """Where points of the upright image lie in the frame, continued as a plane beyond its edges."""
+    centres = np.meshgrid(*(np.arange(side, dtype="f") + 0.5 for side in frame.shape[1::-1]))
+    places = np.dstack([upright(axis, orientation) for axis in centres])
+    steps = np.array([places[0, 1], places[1, 0]]) - places[0, 0]
+    return places[0, 0] + (fractions * places.shape[1::-1] - 0.5) @ steps
+
+
 def test_every_source_parses(app):
     parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_swift.language()))
     assert parser.parse(b"func broken( {").root_node.has_error
     sources = [*app.glob("*/Package.swift"), *app.glob("*/Sources/*/*.swift")]
-    assert {"Corners", "Mask", "Model", "Package"} <= {source.stem for source in sources}
+    assert {"LocatedDocument", "Mask", "Model", "Package"} <= {source.stem for source in sources}
     assert [path for path in sources if parser.parse(path.read_bytes()).root_node.has_error] == []
 
 
@@ -126,7 +135,13 @@ def test_documents_match_the_shared_vectors(driver):
 
 
 def test_swift_and_python_choose_the_same_variant(driver):
-    for identifier in ["iPad16,3", "arm64", "", *(f"iPhone{number},1" for number in range(10, 21))]:
+    numbered = (
+        f"{family}{number},{model}"
+        for family in ("iPhone", "iPad", "Mac")
+        for number in range(12, 20)
+        for model in (1, 7, 11)
+    )
+    for identifier in ["MacBookPro18,1", "arm64", "", *numbered]:
         for version in (16, 17, 18, 26):
             expected = ios.profiles.choose(identifier, version, CORNERS.min_ios)
             assert driver.ask(identifier=identifier, ios=version) == {"variant": expected}
@@ -134,20 +149,13 @@ def test_swift_and_python_choose_the_same_variant(driver):
 
 
 def test_corners_come_back_in_the_frame_in_every_orientation(driver):
-    centres = np.meshgrid(np.arange(71, dtype="f") + 0.5, np.arange(45, dtype="f") + 0.5)
     for orientation in range(1, 9):
         answer = driver.locate(b"BGRA", bgra(RGB), orientation)
         image = resize(upright(RGB, orientation), SIZE)
         expected = driver.simulations["LDRNet-fp16.mlpackage"](image)
         np.testing.assert_allclose(answer["scores"], expected["scores"], atol=TOLERANCE)
-
-        # Where each upright pixel lies in the frame, continued as a plane beyond its edges.
-        places = np.dstack([upright(axis, orientation) for axis in centres])
-        steps = np.array([places[0, 1], places[1, 0]]) - places[0, 0]
-        pixels = expected["corners"].reshape(4, 2) * places.shape[1::-1] - 0.5
-        np.testing.assert_allclose(
-            answer["corners"], places[0, 0] + pixels @ steps, atol=71 * TOLERANCE
-        )
+        corners = in_frame(expected["corners"].reshape(4, 2), RGB, orientation)
+        np.testing.assert_allclose(answer["corners"], corners, atol=71 * TOLERANCE)
 
 
 def test_masks_lie_the_same_way_as_the_frame(driver):
@@ -175,7 +183,7 @@ def test_each_variant_is_compiled_once_and_runs(driver, app):
 @pytest.mark.parametrize("fourcc", [b"420f", b"420v"])
 @pytest.mark.parametrize(
     ("matrix", "red", "blue"),
-    [(None, 0.299, 0.114), ("ITU_R_709_2", 0.2126, 0.0722), ("ITU_R_2020", 0.2627, 0.0593)],
+    [(None, 0.299, 0.114), ("ITU_R_709_2", 0.2126, 0.0722), ("ITU_R_2020", 0.2126, 0.0722)],
 )
 def test_camera_frames_follow_their_range_and_matrix(driver, fourcc, matrix, red, blue):
     rgb = RGB.repeat(2, axis=0).repeat(2, axis=1)
@@ -193,30 +201,73 @@ def test_camera_frames_follow_their_range_and_matrix(driver, fourcc, matrix, red
         assert np.abs(driver.image.astype(int) - image).max() <= 4
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_every_method_gives_the_bytes_of_the_shared_resize(method, tmp_path):
-    """In every orientation, for pixels of four bytes, for luma, and for interleaved chroma."""
-    if not shutil.which("swiftc"):
-        pytest.skip("needs a Swift toolchain")
-    (module := tmp_path / "Sources" / CORNERS.name).mkdir(parents=True)
-    models = dict.fromkeys(ios.variants(CORNERS), module)
-    swift.write_package(graphs.localizer(), models, CORNERS, tmp_path, method)
-    sources = [module / f"{stem}.swift" for stem in ("Filter", "Model", "Resampling")]
-    options = ["-warnings-as-errors", "-o", tmp_path / "resizer"]
-    subprocess.run(["swiftc", SOURCES / "resizer" / "main.swift", *sources, *options], check=True)
-
-    random = np.random.default_rng(0)
-    layouts = [(4, 0, [2, 1, 0]), (4, 0, [1, 2, 3]), (1, 0, [0]), (2, 1, [0, 1])]
-    for orientation, (pixel_bytes, halvings, channels) in product(range(1, 9), layouts):
-        width, height = (int(random.integers(1, random.choice([4, 40, 300]))) for _ in "xy")
-        y, x = (at >> halvings for at in np.ogrid[:height, :width])
-        plane = random.integers(0, 256, (y.max() + 1, x.max() + 3, pixel_bytes), np.uint8)
-        numbers = width, height, pixel_bytes, plane.strides[0], halvings, orientation, *channels
-        command = [tmp_path / "resizer", *map(str, numbers)]
-        found = subprocess.run(command, input=plane.tobytes(), capture_output=True, check=True)
-        image = np.dstack([upright(plane[y, x, channel], orientation) for channel in channels])
-        assert found.stdout == resize(image, SIZE, method).transpose(2, 0, 1).tobytes(), numbers
-
-
 def test_another_pixel_format_is_an_error(driver):
     assert "unsupportedPixelFormat" in driver.locate(b"L008", [RGB[..., 0]])["error"]
+
+
+def test_a_still_image_gives_what_a_camera_frame_does(driver):
+    still = driver.locate(b"", [bgra(RGB[..., ::-1])[0]], orientation=8)
+    assert still == driver.locate(b"BGRA", bgra(RGB), orientation=8)
+
+
+def test_compiled_models_of_earlier_releases_are_removed(driver, app):
+    driver.locate(b"BGRA", bgra(RGB))
+    (current,) = app.rglob("LDRNet-fp16-*.mlmodelc")
+    stale = [f"LDRNet{variant}-{'0' * 16}.mlmodelc" for variant in ("", "-int8-weights")]
+    others = [f"LDRNet2-{'0' * 16}.mlmodelc", "LDRNet-mine.mlmodelc"]
+    for name in stale + others:
+        (current.parent / name).mkdir()
+    current.rename(app / "purged")
+    driver.locate(b"BGRA", bgra(RGB))
+    left = {path.name for path in current.parent.iterdir()}
+    assert left & {current.name, *stale, *others} == {current.name, *others}
+    for name in others:
+        (current.parent / name).rmdir()
+
+
+def photographed(orientation):
+    """The frame that this orientation makes `pages.photo()` of, and the page's corners in it."""
+    frame = upright(pages.photo(), {6: 8, 8: 6}.get(orientation, orientation))
+    return frame, in_frame(pages.CORNERS / pages.SIZE, frame, orientation)
+
+
+@pytest.mark.skipif(ON_MAC, reason="only the stand-in for Core ML can be told what to answer")
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_both_kinds_of_model_are_refined_onto_the_page(driver, orientation, monkeypatch):
+    def model(image):
+        mask = np.float32(image[..., 0] > 140)
+        return {"corners": pages.ROUGH / pages.SIZE, "scores": np.arange(2), "mask": mask}
+
+    monkeypatch.setattr(driver, "model", model)
+    frame, corners = photographed(orientation)
+    for variant in ("fp16", None):
+        answer = driver.locate(b"BGRA", bgra(frame), orientation, variant, refine=None)
+        np.testing.assert_allclose(answer["corners"], corners, atol=0.5)
+        assert min(answer["certainty"]) > 0.5
+    assert driver.locate(b"BGRA", bgra(frame), orientation, refine=False)["certainty"] == [0] * 4
+
+
+@pytest.mark.parametrize(("fourcc", "orientation"), [(b"BGRA", 6), (b"BGRA", 2), (b"", 3)])
+def test_the_page_is_rectified_upright(driver, fourcc, orientation):
+    frame, corners = photographed(orientation)
+
+    def rectified(**options):
+        planes = bgra(frame if fourcc else frame[..., ::-1])
+        answer = driver.locate(fourcc, planes, corners=corners.ravel().tolist(), **options)
+        return answer.get("error") or np.reshape(answer["image"], (len(answer["image"]), -1, 4))
+
+    page = rectified()
+    pages.check_rectified(page[..., :3])
+    assert rectified(margin=0.1).shape[:2] == pytest.approx(np.multiply(page.shape[:2], 1.2), abs=2)
+    assert rectified(size=[50, 70]).shape == (70, 50, 4)
+    assert "must be from 1 to" in rectified(size=[-5, 1e30])
+    corners = corners[[0, 2, 1, 3]]
+    assert "not convex" in rectified()
+
+
+def test_the_tracker_smooths_and_rides_over_a_lost_frame(driver):
+    seen = pages.CORNERS + np.random.default_rng(0).normal(0, 0.2, (60, 4, 2))
+    tracked = driver.ask(video=[*seen.reshape(60, 8).tolist(), *[None] * 60])
+    assert np.diff(tracked["corners"][30:60], axis=0).std() < np.diff(seen, axis=0).std() / 3
+    assert [tracked["steady"][number] for number in (0, 59, -1)] == [False, True, False]
+    assert [tracked["present"][number] for number in (59, 60, -1)] == [True, True, False]

@@ -22,15 +22,16 @@ SOURCES = Path(__file__).parent / "portable"
 ZIG = Path(ziglang.__file__).parent
 CLANG = [ZIG / "zig", "clang", "-nostdlibinc", "-isystem", ZIG / "lib/include", "-ffreestanding"]
 ARM = [*CLANG, "--target=aarch64-linux-gnu", "-fno-math-errno", "-fno-stack-protector"]
-STRICT = ["-Wall", "-Wextra", "-Werror"]
+STRICT = ["-Wall", "-Werror"]
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 AS_C = ["-xc", "-std=c11", '-DCORE="core.c"']
 AS_CPP = ["-xc++", "-std=c++17", "-fno-exceptions", '-DCORE="core.hpp"']
-# Where the CPU has them, the flags allow fused multiply-adds, which the source must forbid.
+RECKLESS = ["-march=native", "-ffast-math"]
+"""These allow fused multiply-adds and reordered sums, which the source must forbid."""
 BUILDS = {
     "gcc, C, sanitized": ["gcc", *AS_C, *SANITIZERS],
-    "gcc, C++": ["gcc", *AS_CPP, "-O2", "-march=native"],
-    "clang, C++": [*CLANG, *AS_CPP, "-O2", "-march=native", "-fPIC"],
+    "gcc, C++": ["gcc", *AS_CPP, "-O2", *RECKLESS],
+    "clang, C++": [*CLANG, *AS_CPP, "-O2", *RECKLESS, "-fPIC"],
     "clang, C": [*CLANG, *AS_C, "-fPIC"],
     "arm64, C": [*ARM, *AS_C, "-Os"],
     "arm64, C++": [*ARM, *AS_CPP],

@@ -61,7 +61,9 @@ def _kernels(filters: bool) -> tuple[str, dict[str, str]]:
     """The kernels in C, and each one's parameter list. No model changes them."""
     functions, printer = frame_functions(PortablePicker(), "int64", filters), Printer()
     declared = signatures(functions)
-    printed = [printer.function(_symbol(name), functions[name], declared[name]) for name in declared]
+    printed = [
+        printer.function(_symbol(name), functions[name], declared[name]) for name in declared
+    ]
     helpers = (TARGET_SOURCES / "portable" / "vectors.h").read_text("utf-8")
     return "\n".join([printer.typedefs(), helpers, *printed]), declared
 

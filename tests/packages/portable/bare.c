@@ -29,6 +29,8 @@ void *memset(void *to, int value, size_t bytes) {
     return to;
 }
 
+double sqrt(double value) { return __builtin_sqrt(value); }
+
 void start(void) {
     run_cases();
     SYSTEM(SYS_EXIT_GROUP, 0);

@@ -43,6 +43,14 @@ public final class MLModel {
         return compiled
     }
 
+    public static func compileModel(at package: URL) async throws -> URL {
+        try { try compileModel(at: package) }()
+    }
+
+    public static func load(contentsOf compiled: URL, configuration: MLModelConfiguration) async throws -> MLModel {
+        try MLModel(contentsOf: compiled, configuration: configuration)
+    }
+
     public init(contentsOf compiled: URL, configuration: MLModelConfiguration) throws {
         name = try String(contentsOf: compiled, encoding: .utf8)
     }

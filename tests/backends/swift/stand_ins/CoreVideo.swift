@@ -36,7 +36,7 @@ public final class CVPixelBuffer {
         (self.width, self.height, self.format) = (width, height, format)
         planar = format >> 8 == 0x34_3230
         rowBytes = (width * (planar ? 1 : 4) / 64 + 1) * 64
-        memory = .allocate(byteCount: 3 * height * rowBytes, alignment: 64)
+        memory = .allocate(byteCount: 3 * (height + 1) * rowBytes, alignment: 64)
     }
 
     deinit { memory.deallocate() }
@@ -67,6 +67,10 @@ public func CVPixelBufferGetHeight(_ b: CVPixelBuffer) -> Int { b.height }
 public func CVPixelBufferGetPixelFormatType(_ b: CVPixelBuffer) -> OSType { b.format }
 public func CVPixelBufferIsPlanar(_ b: CVPixelBuffer) -> Bool { b.planar }
 public func CVPixelBufferGetBytesPerRow(_ b: CVPixelBuffer) -> Int { b.planar ? 0 : b.rowBytes }
+
+public func CVPixelBufferGetHeightOfPlane(_ b: CVPixelBuffer, _ plane: Int) -> Int {
+    b.planar ? (b.height + plane) >> plane : 0
+}
 
 public func CVPixelBufferGetBytesPerRowOfPlane(_ b: CVPixelBuffer, _ plane: Int) -> Int {
     b.planar ? b.rowBytes * (plane + 1) : 0
