@@ -1,7 +1,6 @@
-"""The C++ header, compiled with the address and overflow sanitizers."""
+"""The C++ header, compiled with sanitizers."""
 
 import json
-import os
 import subprocess
 from pathlib import Path
 
@@ -22,10 +21,10 @@ SIZE = (32, 24)
 sides = st.one_of(st.integers(1, 40), st.integers(20, 700))
 
 
-def compiled(name, folder):
+def compiled(name, folder, sanitizers):
     home = Path(openvino.__file__).parent
     flags = ["-std=c++17", "-Wall", "-Wextra", "-Werror", "-I", folder]
-    flags += ["-fsanitize=address,signed-integer-overflow,bounds", "-fno-sanitize-recover=all"]
+    flags += [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
     flags += ["-isystem", home / "include", *home.glob("libs/libopenvino.so*")]
     source = Path(__file__).parent / "cpp" / f"{name}.cpp"
     run("c++", source, *flags, f"-Wl,-rpath,{home / 'libs'}", "-o", folder / name)
@@ -45,7 +44,7 @@ def program(tmp_path_factory):
     listed = " ".join(f"METHOD({name}_openvino)" for name in names)
     (folder / "methods.hpp").write_text(f"{includes}#define METHODS {listed}\n")
 
-    return compiled("resize", folder)
+    return compiled("resize", folder, "address,undefined")
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -77,15 +76,15 @@ def scanner(tmp_path_factory):
         (folder / name).mkdir()
         target.build({"int8": graph}, packaging, folder / name)
     sources.write(sources.HEADER, *releases["corners"], folder, resize="bilinear")
-    return compiled("scan", folder)
+    # OpenVINO loads its plugins in a way that the address sanitizer does not allow.
+    return compiled("scan", folder, "undefined")
 
 
 @pytest.mark.parametrize("turns", [0, 1])
 def test_a_page_is_refined_tracked_and_rectified(scanner, turns):
     frame = np.rot90(pages.photo(), turns)[..., ::-1]
     command = [scanner, *map(str, (*frame.shape[1::-1], 90 * turns))]
-    options = {"cwd": scanner.parent, "env": os.environ | {"ASAN_OPTIONS": "detect_leaks=0"}}
-    found = json.loads(run(*command, input=frame.tobytes(), **options))
+    found = json.loads(run(*command, input=frame.tobytes(), cwd=scanner.parent))
 
     def in_frame(corners):
         x, y = corners.T

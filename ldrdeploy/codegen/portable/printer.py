@@ -1,6 +1,6 @@
-"""Prints a TIR function from `codegen.tir.Builder` as C, with the vector extensions of GCC and clang.
+"""Prints a kernel's TIR as C, with the vector extensions of GCC and clang.
 
-TVM's own C generator writes vector types that no C compiler has, so it cannot be used.
+TVM's own C generator cannot do this: it refuses the local buffers in which kernels keep values.
 
 1. A vector whose length is not a power of two is padded. The padding is never loaded or stored.
 2. Sums, products and left shifts of integers wrap around, since kernels also compute on lanes
@@ -12,6 +12,8 @@ import math
 import re
 import textwrap
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ldrdeploy.core.errors import LdrdeployError
 
@@ -284,7 +286,7 @@ def _literal(number: float, kind: _Type) -> str:
     suffix = "f" if kind.bits == 32 else ""
     if math.isinf(number):
         return f"({'-' if number < 0 else ''}__builtin_inf{suffix}())"
-    return f"({number!r}{suffix})"
+    return f"({float(np.float32(number)) if suffix else number!r}{suffix})"
 
 
 def _live(statements: list[_Statement]) -> list[_Statement]:

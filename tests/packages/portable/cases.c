@@ -58,9 +58,9 @@ static void run_case(const struct request *request, void *workspace, ldrnet_trac
         const int columns = width / shrinking + 1, rows = height / shrinking + 1;
         const int row_bytes = columns * (request->image_format < LDRNET_RGBA ? 3 : 4);
         uint8_t *image = (uint8_t *)reserve(row_bytes * rows);
-        report(ldrnet_rectify(&frame, request->corners, 0.125f, image, columns, rows, row_bytes,
-                              request->image_format, workspace));
-        give(image, row_bytes * rows);
+        const int status = ldrnet_rectify(&frame, request->corners, 0.125f, image, columns, rows,
+                                          row_bytes, request->image_format, workspace);
+        report(status), give(image, status ? 0 : row_bytes * rows);
     }
 }
 
