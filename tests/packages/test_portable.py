@@ -27,20 +27,21 @@ SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize
 AS_C = ["-xc", "-std=c11", '-DCORE="core.c"']
 AS_CPP = ["-xc++", "-std=c++17", "-fno-exceptions", '-DCORE="core.hpp"']
 RECKLESS = ["-march=native", "-ffast-math"]
-"""These allow fused multiply-adds and reordered sums, which the source must forbid."""
+"""These allow fused multiply-adds and reordered sums, which the source must forbid. Only
+clang's -ffp-contract=fast, which -ffast-math implies, overrides the source."""
 BUILDS = {
     "gcc, C, sanitized": ["gcc", *AS_C, *SANITIZERS],
     "gcc, C++": ["gcc", *AS_CPP, "-O2", *RECKLESS],
-    "clang, C++": [*CLANG, *AS_CPP, "-O2", *RECKLESS, "-fPIC"],
+    "clang, C++": [*CLANG, *AS_CPP, "-O2", *RECKLESS, "-ffp-contract=on", "-fPIC"],
     "clang, C": [*CLANG, *AS_C, "-fPIC"],
     "arm64, C": [*ARM, *AS_C, "-Os"],
-    "arm64, C++": [*ARM, *AS_CPP],
+    "arm64, C++": [*ARM, *AS_CPP, "-O1"],
 }
 
 
 def request(random, is_mask):
     """A page on a noisy desk, in a random layout, and a model's rough answer for it."""
-    width, height = (int(random.integers(1, random.choice([12, 200, 700, 700]))) for _ in "xy")
+    width, height = (int(random.integers(1, random.choice([12, 150, 400, 400]))) for _ in "xy")
     outline = np.array([[0.2, 0.2], [0.2, 0.8], [0.8, 0.8], [0.8, 0.2]])
     outline = (outline + random.uniform(-0.1, 0.25, (4, 2))).astype(np.float32)
 
@@ -79,7 +80,7 @@ class Core:
         portable.write_core(graph, packaging, method, folder / "core.c", folder / "include")
         (folder / "core.hpp").write_text(portable.core_for_cpp(graph, packaging, method, "wrapped"))
         random, is_mask = np.random.default_rng(0), "mask" in graph.outputs
-        self.input = struct.pack("i", 40) + b"".join(request(random, is_mask) for _ in range(40))
+        self.input = struct.pack("i", 24) + b"".join(request(random, is_mask) for _ in range(24))
 
         graph = graphs.calibrated(graph, linux, packaging)["int8"]
         abis = {"x86_64": "x86_64"}

@@ -104,8 +104,8 @@ class Printer:
                 self._names[node.buffer] = self._names[node.data]
             case "For":
                 counter = self._names[node.loop_var] = f"i{self._depth}"
-                kind, extent = self._name(_Type.of(node.loop_var)), self._expression(node.extent)
-                self._emit(f"for ({kind} {counter} = 0; {counter} < {extent}; {counter}++) {{")
+                index, extent = self._name(_Type.of(node.loop_var)), self._expression(node.extent)
+                self._emit(f"for ({index} {counter} = 0; {counter} < {extent}; {counter}++) {{")
                 self._depth += 1
                 self._statement(node.body)
                 self._depth -= 1
