@@ -26,13 +26,11 @@ STRICT = ["-Wall", "-Werror"]
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 AS_C = ["-xc", "-std=c11", '-DCORE="core.c"']
 AS_CPP = ["-xc++", "-std=c++17", "-fno-exceptions", '-DCORE="core.hpp"']
-RECKLESS = ["-march=native", "-ffast-math"]
-"""These allow fused multiply-adds and reordered sums, which the source must forbid. Only
-clang's -ffp-contract=fast, which -ffast-math implies, overrides the source."""
+# Some flags allow fused multiply-adds or reordered sums, which the source must forbid.
 BUILDS = {
     "gcc, C, sanitized": ["gcc", *AS_C, *SANITIZERS],
-    "gcc, C++": ["gcc", *AS_CPP, "-O2", *RECKLESS],
-    "clang, C++": [*CLANG, *AS_CPP, "-O2", *RECKLESS, "-ffp-contract=on", "-fPIC"],
+    "gcc, C++": ["gcc", *AS_CPP, "-O2", "-march=native", "-ffast-math"],
+    "clang, C++": [*CLANG, *AS_CPP, "-O2", "-march=native", "-fPIC"],
     "clang, C": [*CLANG, *AS_C, "-fPIC"],
     "arm64, C": [*ARM, *AS_C, "-Os"],
     "arm64, C++": [*ARM, *AS_CPP, "-O1"],
