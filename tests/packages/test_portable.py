@@ -26,10 +26,12 @@ STRICT = ["-Wall", "-Werror"]
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 AS_C = ["-xc", "-std=c11", '-DCORE="core.c"']
 AS_CPP = ["-xc++", "-std=c++17", "-fno-exceptions", '-DCORE="core.hpp"']
+DISGUISE = ["-U__x86_64__", "-U__GNUC__", "-D__GNUC__=11"]
 # Some flags allow fused multiply-adds or reordered sums, which the source must forbid.
 BUILDS = {
     "gcc, C, sanitized": ["gcc", *AS_C, *SANITIZERS],
     "gcc, C++": ["gcc", *AS_CPP, "-O2", "-march=native", "-ffast-math"],
+    "gcc, as if older and for another CPU": ["gcc", *AS_C, "-ffreestanding", *DISGUISE],
     "clang, C++": [*CLANG, *AS_CPP, "-O2", "-march=native", "-fPIC"],
     "clang, C": [*CLANG, *AS_C, "-fPIC"],
     "arm64, C": [*ARM, *AS_C, "-Os"],

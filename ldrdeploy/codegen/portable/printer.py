@@ -146,8 +146,7 @@ class Printer:
                 sign = "-" if kind.kind == "bool" else ""
                 return self._vector([sign + self._expression(node.value)], kind)
             case "Shuffle":
-                lanes = [lane for vector in node.vectors for lane in self._lanes(vector)]
-                return self._vector([lanes[index.value] for index in node.indices], kind)
+                return self._shuffle(node, kind)
             case "Select":
                 values = map(self._expression, (node.true_value, node.false_value))
                 return self._select(self._condition(node.condition, kind), *values, kind=kind)
@@ -191,10 +190,15 @@ class Printer:
         return f"({self._name(kind)})(({mask} & {then}) | (~{mask} & {otherwise}))"
 
     def _cast(self, value: Any, kind: _Type) -> str:
-        text = self._expression(value)
-        if _Type.of(value).kind == "bool":
+        text, source = self._expression(value), _Type.of(value)
+        if source.kind == "bool":
             text = f"({text} & 1)"
-        return f"({self._name(kind)}){text}" if kind.lanes == 1 else self._convert(text, kind)
+        if kind.lanes == 1:
+            return f"({self._name(kind)}){text}"
+        if {source.bits, kind.bits} == {8, 32}:
+            # GCC converts one lane at a time, unless each step only doubles or halves the width.
+            text = self._convert(text, _Type("int", 16, kind.lanes))
+        return self._convert(text, kind)
 
     def _convert(self, vector: str, kind: _Type) -> str:
         return f"__builtin_convertvector({vector}, {self._name(kind)})"
@@ -221,9 +225,22 @@ class Printer:
         start = index.base if _operation(index) == "Ramp" else index
         return f"{self._names[buffer]} + ({self._expression(start.a)} + {start.b.value})"
 
-    def _lanes(self, node: Any) -> list[str]:
-        local, lanes = self._variable(node), _Type.of(node).lanes
-        return [local] if lanes == 1 else [f"{local}[{lane}]" for lane in range(lanes)]
+    def _shuffle(self, node: Any, kind: _Type) -> str:
+        lanes = [
+            (self._variable(vector), _Type.of(vector), lane)
+            for vector in node.vectors
+            for lane in range(_Type.of(vector).lanes)
+        ]
+        picks = [lanes[index.value] for index in node.indices]
+        sources = {local: source for local, source, _ in picks}
+        widths = {source.padded_lanes for source in sources.values()}
+        if kind.lanes == 1 or len(sources) > 2 or len(widths) > 1 or widths == {1}:
+            texts = [f"{local}[{at}]" if source.lanes > 1 else local for local, source, at in picks]
+            return self._vector(texts, kind)
+        pair, (width,) = [*sources, *sources][:2], widths
+        places = [pair.index(local) * width + at for local, _, at in picks]
+        places += [-1] * (kind.padded_lanes - kind.lanes)
+        return f"VECTOR_SHUFFLE({self._name(kind)}, {', '.join(map(str, pair + places))})"
 
     def _vector(self, lanes: list[str], kind: _Type) -> str:
         """The last of `lanes` also fills all the lanes after it."""
