@@ -43,7 +43,7 @@ def answer(request):
     out = box / "responses" / request["id"]
     out.mkdir(parents=True)
     message = {"id": request["id"], "result": {"modelID": params["modelID"], "duration": 500_000}}
-    if params["computeUnits"] == "CPU_AND_NE":
+    if params["computeUnits"] == "ALL":
         message["result"]["duration"] = 250_000
     if request["method"] == "MLModelService.Prediction":
         data = (box / "requests/resources" / request["id"] / request["resource"]).read_bytes()

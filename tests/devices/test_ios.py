@@ -70,10 +70,10 @@ def test_each_compute_unit_is_scored_and_timed(phone, quick_copies, run, ios, fr
     ]
     for one in device["runs"]:
         assert one["accuracy"]["drift_mean"] < 1e-4
-        expected = 0.25 if one["placement"]["name"] == "CPU_AND_NE" else 0.5
+        expected = 0.25 if one["placement"]["name"] == "ALL" else 0.5
         assert [timing["summary"]["p50_ms"] for timing in one["timings"]] == [expected]
     assert [one["gated"] for one in device["runs"]] == [True] + [False] * 7
-    assert "int8 on ALL is 2.00 times as slow" in run("compare", "results")
+    assert "int8 on ALL is 2.00 times as fast" in run("compare", "results")
     assert "a twin of the package" in " ".join(results["verdict"]["caveats"])
     (build,) = (call for call in phone.calls() if "-workspace" in call)
     assert {"DEVELOPMENT_TEAM=ABCDE12345", "-allowProvisioningUpdates", "/keys/my key.p8"} <= set(

@@ -105,6 +105,11 @@ def core(request, tmp_path_factory):
     return Core(tmp_path_factory.mktemp("core"), graph, method)
 
 
+def test_the_cases_reach_refinement_and_rectification(core):
+    assert core.expected.tobytes().count(b"refined") >= 8
+    assert core.expected.tobytes().count(b"rectified") >= 40
+
+
 @pytest.mark.parametrize("build", BUILDS)
 def test_the_source_gives_the_bytes_of_the_library(core, build, tmp_path):
     code, program = tmp_path / "cases.o", tmp_path / "cases"

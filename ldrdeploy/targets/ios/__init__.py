@@ -25,6 +25,7 @@ DESCRIPTION = Description(
     build_seconds=5,
 )
 
+_IOS_WITH_CPU_AND_NE = 16
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
@@ -78,7 +79,8 @@ def load(
     from ldrdeploy.targets.ios.runner import SimulatedRunner
 
     package, macos = package_path(folder, packaging, variant), platform.mac_ver()[0].split(".")[0]
-    if macos and int(macos) >= profiles.macos_like(profiles.VARIANTS[variant].needs_ios):
+    needs_ios = max(profiles.VARIANTS[variant].needs_ios, _IOS_WITH_CPU_AND_NE)
+    if macos and int(macos) >= profiles.macos_like(needs_ios):
         from ldrdeploy.targets.ios import runtime
 
         return runtime.Runner(package, compute_units=compute_units)

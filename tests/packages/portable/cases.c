@@ -40,6 +40,7 @@ static void run_case(const struct request *request, void *workspace, ldrnet_trac
     ldrnet_document document;
     report(ldrnet_finish(&frame, LDRNET_REFINE_ON, outputs, request->scores, &document, workspace));
     give(&document, sizeof document);
+    if (document.certainty[0] > 0) give("refined", 7);
     int steady = 0;
     for (int tick = 0; tick < 20; tick++) {
         ldrnet_document seen = document;
@@ -60,7 +61,8 @@ static void run_case(const struct request *request, void *workspace, ldrnet_trac
         uint8_t *image = (uint8_t *)reserve(row_bytes * rows);
         const int status = ldrnet_rectify(&frame, request->corners, 0.125f, image, columns, rows,
                                           row_bytes, request->image_format, workspace);
-        report(status), give(image, status ? 0 : row_bytes * rows);
+        report(status);
+        if (!status) give("rectified", 9), give(image, row_bytes * rows);
     }
 }
 

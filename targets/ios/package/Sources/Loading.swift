@@ -41,7 +41,7 @@ struct ModelLoader {
         }
         let compiled: URL
         if #available(iOS 16, macOS 13, *) {
-            compiled = try await MLModel.compileModel(at: package())
+            compiled = try await MLModel.compileModel(at: packagedModel())
         } else {
             compiled = try compileBlocking()
         }
@@ -63,7 +63,7 @@ struct ModelLoader {
 
     private var cached: URL { folder.appendingPathComponent(variant.compiledName) }
 
-    private func package() throws -> URL {
+    private func packagedModel() throws -> URL {
         let name = variant.file.name
         let found = Bundle.module.url(
             forResource: name, withExtension: "mlpackage", subdirectory: "Models")
@@ -71,7 +71,7 @@ struct ModelLoader {
         return found
     }
 
-    private func compileBlocking() throws -> URL { try MLModel.compileModel(at: package()) }
+    private func compileBlocking() throws -> URL { try MLModel.compileModel(at: packagedModel()) }
 
     /// Moves a newly compiled model into the caches if it can, and returns where it now is.
     private func keep(_ compiled: URL) -> URL {
