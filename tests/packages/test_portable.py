@@ -41,7 +41,8 @@ BUILDS = {
 
 def request(random, is_mask):
     """A page on a noisy desk, in a random layout, and a model's rough answer for it."""
-    width, height = (int(random.integers(1, random.choice([12, 150, 400, 400]))) for _ in "xy")
+    sides = random.choice([[1, 12], [1, 150], [120, 360]], p=[0.15, 0.15, 0.7])
+    width, height = random.integers(*sides, 2).tolist()
     outline = np.array([[0.2, 0.2], [0.2, 0.8], [0.8, 0.8], [0.8, 0.2]])
     outline = (outline + random.uniform(-0.1, 0.25, (4, 2))).astype(np.float32)
 
