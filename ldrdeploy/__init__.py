@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from ldrdeploy.core.errors import InputError, LdrdeployError
     from ldrdeploy.core.packaging import Packaging
     from ldrdeploy.importer.options import ModelOptions
-    from ldrdeploy.locate import Document, Locator, load
+    from ldrdeploy.locate import Document, Locator, Tracker, load
     from ldrdeploy.pipeline.evaluate import evaluate
     from ldrdeploy.pipeline.release import release
     from ldrdeploy.pipeline.stages import calibrate, compile_saved, optimize
@@ -25,6 +25,7 @@ __all__ = [
     "ModelOptions",
     "Packaging",
     "Release",
+    "Tracker",
     "calibrate",
     "compile_saved",
     "evaluate",
@@ -38,7 +39,7 @@ _HOMES = {
     "core.errors": ("InputError", "LdrdeployError"),
     "records.limits": ("Limits",),
     "importer.options": ("ModelOptions",),
-    "locate": ("Document", "Locator", "load"),
+    "locate": ("Document", "Locator", "Tracker", "load"),
     "pipeline.evaluate": ("evaluate",),
     "records.release": ("Release",),
     "pipeline.release": ("release",),

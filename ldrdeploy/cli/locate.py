@@ -42,6 +42,8 @@ def _guide(ctx: click.Context, parameter: click.Parameter, text: str | None) -> 
 )
 @click.option("--every", type=click.IntRange(1), default=1, help="Take every Nth frame of a video.")
 @click.option("--guide", callback=_guide, metavar="X,Y,...", help="Four corners to measure to.")
+@click.option("--track", is_flag=True, help="Smooth each video's corners, and say when steady.")
+@click.option("--no-refine", is_flag=True, help="Do not move the corners onto the frame's edges.")
 @click.option("--json", is_flag=True, expose_value=False, help="Has no effect: it always is.")
 @options.targets
 @options.model
@@ -53,6 +55,7 @@ def command(
     targets: tuple[str, ...],
     model_options: "ModelOptions",
     resize: str | None,
+    no_refine: bool,
     **choices: Any,
 ) -> None:
     """Find the document in images, folders and videos.
@@ -69,8 +72,10 @@ def command(
         source(name) == ParameterSource.COMMANDLINE for name in [*vars(model_options), "resize"]
     )
     flags: dict[str, Any] = {"options": model_options, "resize": resize}
+    if subject.is_dir() and not typed:
+        flags = {}
     with warnings.catch_warnings(record=True) as caught:
-        locator = load(subject, targets, **(flags if typed or not subject.is_dir() else {}))
+        locator = load(subject, targets, refine=False if no_refine else None, **flags)
     for warning in caught:
         streams.print_error(printable(f"Warning: {warning.message}"))
     failures = []

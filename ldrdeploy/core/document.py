@@ -1,20 +1,16 @@
-"""What an app does with a model's answer.
+"""What a model's answer says: its corners, and the class that each head chooses.
 
-The Java and Swift APIs define the same, and tests/vectors/documents.json holds all three to it.
+Scoring reads answers with this. Users get the subclass in ldrdeploy/locate, which calls the core.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-import cv2
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from ldrdeploy import geometry
-from ldrdeploy.core.errors import InputError
-from ldrdeploy.geometry import Points, Size
+from ldrdeploy.geometry import Points
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +27,7 @@ class Document:
     """A mask model's probabilities, at the model's size. The corners are fitted to them."""
 
     @classmethod
-    def of(cls, outputs: Mapping[str, NDArray[Any]], class_heads: Sequence[int]) -> "Document":
+    def of(cls, outputs: Mapping[str, NDArray[Any]], class_heads: Sequence[int]) -> Self:
         """Read a corner model's raw outputs. The corners stay in fractions of the frame."""
         scores = tuple(map(float, outputs.get("scores", ())))
         return cls(outputs["corners"].reshape(4, 2).astype(float), scores, class_heads)
@@ -49,58 +45,6 @@ class Document:
     @property
     def present(self) -> bool:
         return self.class_index != 0
-
-    @property
-    def confidence(self) -> float:
-        """The probability that there is a document, of whichever class."""
-        if not self.class_heads:
-            return float(self.present)
-        logits = self._heads()[0]
-        odds = np.exp(logits - logits.max())
-        return float(odds[1:].sum() / odds.sum())
-
-    @property
-    def angle(self) -> float:
-        """How far the document is turned clockwise from upright, in degrees from 0 up to 360."""
-        tl, bl, br, tr = self.corners
-        across, down = (tr - tl) + (br - bl), (bl - tl) + (br - tr)
-        return (math.degrees(math.atan2(across[1] - down[0], across[0] + down[1])) + 360) % 360
-
-    @property
-    def orientation(self) -> int:
-        """`angle` to the nearest of 0, 90, 180 and 270."""
-        return int((self.angle + 45) // 90) % 4 * 90
-
-    @property
-    def rectified_size(self) -> Size:
-        """The longer of each two opposite edges, so that rectifying loses no detail."""
-        left, bottom, right, top = np.hypot(*(np.roll(self.corners, -1, 0) - self.corners).T)
-        return max(1, int(max(top, bottom) + 0.5)), max(1, int(max(left, right) + 0.5))
-
-    def distance_to(self, guide: ArrayLike) -> float:
-        """The sum of the squared distances from each corner to the guide's, in pixels squared."""
-        return float(((self.corners - np.reshape(guide, (4, 2))) ** 2).sum())
-
-    def homography(self, size: Size | None = None) -> Points | None:
-        """The matrix from the frame's (x, y, 1) to an upright image of `size`, with w = 1 at tl.
-
-        None if the corners are not convex, as those of no flat document could be.
-        """
-        if not geometry.is_convex(self.corners):
-            return None
-        target = geometry.UNIT_SQUARE * (size or self.rectified_size)
-        return geometry.homography(self.corners, target)
-
-    def rectify(self, frame: NDArray[np.uint8], size: Size | None = None) -> NDArray[np.uint8]:
-        """The document cut out of its frame, flat and upright. What lay outside is black."""
-        matrix = self.homography(size)
-        if matrix is None:
-            raise InputError("These corners are not convex, so they cannot be rectified.")
-        size = size or self.rectified_size
-        # OpenCV puts whole numbers at the centres of pixels, and we put them at their corners.
-        to_ours = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
-        warped = cv2.warpPerspective(frame, np.linalg.inv(to_ours) @ matrix @ to_ours, size)
-        return np.asarray(warped, np.uint8)
 
     def _heads(self) -> list[NDArray[np.float64]]:
         """Split the scores into heads. A head of one logit z stands for the pair (0, z)."""

@@ -1,6 +1,7 @@
 """Finding documents in frames, with a model or a release."""
 
-from ldrdeploy.core.document import Document
+from ldrdeploy.locate.document import Document
 from ldrdeploy.locate.locator import Locator, load
+from ldrdeploy.locate.tracker import Tracker
 
-__all__ = ["Document", "Locator", "load"]
+__all__ = ["Document", "Locator", "Tracker", "load"]

@@ -4,18 +4,18 @@ import io
 import math
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ldrdeploy.core.document import Document
 from ldrdeploy.core.errors import DataError, InputError, explain
 from ldrdeploy.core.files import BLANK_CHECKSUM, check_files, has_checksum, write_file
 from ldrdeploy.data.files import Tree
@@ -23,13 +23,15 @@ from ldrdeploy.data.images import MAX_PIXELS, image_header, read_image
 from ldrdeploy.data.stream import read_ahead, worker_count
 from ldrdeploy.data.video import Video, is_video
 from ldrdeploy.geometry import Size
+from ldrdeploy.locate.document import Document
+from ldrdeploy.locate.images import LONGEST_SIDE
 from ldrdeploy.locate.locator import Locator
 from ldrdeploy.locate.overlay import overlay
+from ldrdeploy.locate.tracker import Tracker
 
 Record = dict[str, Any]
 
 _OVERLAY, _CROP = ".overlay.jpg", ".crop.jpg"
-_LONGEST_JPEG_SIDE = 65_500
 
 
 def list_inputs(paths: Sequence[Path]) -> list[Path]:
@@ -48,6 +50,22 @@ def list_inputs(paths: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
+class _TimedVideo(Video):
+    @property
+    def seconds(self) -> float:
+        """The timestamp of the frame that was read last."""
+        return self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+
+
+class _Located(NamedTuple):
+    place: Record
+    rgb: NDArray[np.uint8]
+    stem: str
+    seconds: float | None
+    """The timestamp in a video, or None for an image."""
+    document: Document
+
+
 @dataclass(frozen=True)
 class Batch:
     locator: Locator
@@ -58,6 +76,8 @@ class Batch:
     overlays: Path | None = None
     crops: Path | None = None
     crop_size: Size | None = None
+    track: bool = False
+    """Whether to follow the document through each video."""
 
     def run(self, files: Sequence[Path]) -> Iterator[Record]:
         """Yield a record for each frame, in order. An unreadable file gives one with `error`."""
@@ -66,7 +86,10 @@ class Batch:
         check_files(self._pictures(files), files)
         workers = worker_count(_sizes(files))
         with ThreadPoolExecutor(workers) as pool:
-            yield from read_ahead(self._submit(files, pool), 2 * workers)
+            # Frames are located side by side, tracked in order, and drawn side by side again.
+            located = read_ahead(self._locate(files, pool), workers)
+            frames = _tracked(located) if self.track else located
+            yield from read_ahead((pool.submit(self._record, one) for one in frames), workers)
 
     def _pictures(self, files: Sequence[Path]) -> Iterator[Path]:
         """Where pictures may go. For a video: its first frame's, and those that exist already."""
@@ -80,26 +103,38 @@ class Batch:
                 else:
                     yield folder / f"{stem}{ending}"
 
-    def _submit(self, files: Sequence[Path], pool: ThreadPoolExecutor) -> Iterator[Future[Record]]:
+    def _locate(
+        self, files: Sequence[Path], pool: ThreadPoolExecutor
+    ) -> Iterator[Future[_Located | Record]]:
         for file, stem in zip(files, _stems(files), strict=True):
             if not is_video(file):
                 yield pool.submit(self._image, file, stem)
                 continue
             try:
-                for position, rgb in Video(file).frames(self.every):
+                video = _TimedVideo(file)
+                for position, rgb in video.frames(self.every):
                     place = {"file": str(file), "frame": position}
-                    yield pool.submit(self._frame, place, rgb, _frame_stem(stem, position))
+                    name = _frame_stem(stem, position)
+                    yield pool.submit(self._frame, place, rgb, name, video.seconds)
             except DataError as error:
                 yield pool.submit(_failure, file, error)
 
-    def _image(self, file: Path, stem: str) -> Record:
+    def _image(self, file: Path, stem: str) -> _Located | Record:
         try:
-            return self._frame({"file": str(file)}, read_image(file), stem)
+            return self._frame({"file": str(file)}, read_image(file), stem, None)
         except DataError as error:
             return _failure(file, error)
 
-    def _frame(self, place: Record, rgb: NDArray[np.uint8], stem: str) -> Record:
-        document = self.locator(rgb, self.rotation)
+    def _frame(
+        self, place: Record, rgb: NDArray[np.uint8], stem: str, seconds: float | None
+    ) -> _Located:
+        return _Located(place, rgb, stem, seconds, self.locator(rgb, self.rotation))
+
+    def _record(self, located: _Located | Record) -> Record:
+        """Describe a frame and write its pictures. A file's failure is a record already."""
+        if not isinstance(located, _Located):
+            return located
+        place, rgb, stem, _, document = located
         record = {**place, "size": rgb.shape[1::-1], **self._describe(document)}
         if self.overlays:
             upright = np.rot90(overlay(rgb, document), -self.rotation // 90)
@@ -120,13 +155,28 @@ class Batch:
             "class": document.class_index,
             "scores": [_number(score) for score in document.scores],
             "corners": document.corners.round(3).tolist() if found else None,
+            "certainty": [round(side, 3) for side in document.certainty] if found else None,
             "angle": round(document.angle, 2) if found else None,
             "orientation": document.orientation if found else None,
             "homography": None if matrix is None else matrix.tolist(),
         }
+        if self.track:
+            record["steady"] = document.steady
         if self.guide:
             record["distance"] = round(document.distance_to(self.guide), 3) if found else None
         return record
+
+
+def _tracked(frames: Iterable[_Located | Record]) -> Iterator[_Located | Record]:
+    """Pass each video's documents through a tracker of its own."""
+    tracker = Tracker()
+    for frame in frames:
+        if isinstance(frame, _Located) and frame.seconds is not None:
+            if frame.place["frame"] == 0:
+                tracker.reset()
+            yield frame._replace(document=tracker(frame.document, frame.seconds))
+        else:
+            yield frame
 
 
 def _number(value: float) -> float | None:
@@ -139,7 +189,7 @@ def _failure(file: Path, error: DataError) -> Record:
 
 
 def _fits(size: Size) -> bool:
-    return max(size) <= _LONGEST_JPEG_SIDE and math.prod(size) <= MAX_PIXELS
+    return max(size) <= LONGEST_SIDE and math.prod(size) <= MAX_PIXELS
 
 
 def _sizes(files: Sequence[Path]) -> Iterator[Size]:

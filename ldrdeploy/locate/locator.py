@@ -1,6 +1,5 @@
 """A model or a release, ready to take frames of any size."""
 
-import os
 import threading
 import warnings
 from collections.abc import Sequence
@@ -9,16 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image, ImageOps
 
 from ldrdeploy.codegen.library.camera import FrameRunner
-from ldrdeploy.core.document import Document
+from ldrdeploy.codegen.library.core import Core, core_for, load_core
 from ldrdeploy.core.errors import InputError
-from ldrdeploy.data.images import as_rgb, read_image
-from ldrdeploy.data.resize import resize as resize_image
 from ldrdeploy.geometry import Size
-from ldrdeploy.scoring.predictions import read_document
+from ldrdeploy.locate.document import Document
+from ldrdeploy.locate.images import AnyImage, as_frame, read_pixels
 from ldrdeploy.targets import get_target
 
 if TYPE_CHECKING:
@@ -27,9 +23,6 @@ if TYPE_CHECKING:
     from ldrdeploy.importer.options import ModelOptions
 
 ROTATIONS = (0, 90, 180, 270)
-_KERNEL_SIDE = 32768
-
-AnyImage = NDArray[np.uint8] | Image.Image | os.PathLike[str] | str
 
 
 class Locator:
@@ -41,46 +34,49 @@ class Locator:
         size: Size,
         class_heads: Sequence[int],
         resize: str = "bilinear",
+        refine: bool = True,
     ) -> None:
         self.runner = runner
         self.size = size
         self.class_heads = tuple(class_heads)
         self.resize = resize
+        self.refine = refine
+        """Whether calls refine the corners unless they say otherwise."""
         self._running = nullcontext() if getattr(runner, "reentrant", False) else threading.Lock()
+        self._shipped_core = None
+        if isinstance(runner, FrameRunner) and runner.has_core and runner.resize_method == resize:
+            self._shipped_core = Core(runner.library, runner.prefix, (runner.width, runner.height))
 
-    def __call__(self, image: AnyImage, rotation: int = 0) -> Document:
+    def __call__(
+        self, image: AnyImage, rotation: int = 0, *, refine: bool | None = None
+    ) -> Document:
         """Find the document in a file, a Pillow image, or a uint8 array of RGB, RGBA or grey.
 
         `rotation` is the clockwise turn, in degrees, that makes the frame upright, as a camera
-        reports it. The corners are in the pixels of the frame as it was given.
+        reports it. The corners are in the pixels of the frame as it was given. `refine` says
+        whether to move them onto the frame's own edges, and overrides the locator's default.
         """
         if rotation not in ROTATIONS:
             raise InputError(f"The rotation is {rotation}; it can be 0, 90, 180 or 270.")
-        frame, turns = _pixels(image), int(rotation) // 90
-        small = self._prepare(frame, turns)
+        pixels = read_pixels(image)
+        frame, scale = as_frame(pixels, int(rotation))
+        core = self._shipped_core or load_core(self.size, self.class_heads, resize=self.resize)
+        small = core.prepare(frame)
         with self._running:
             outputs = {name: np.array(tensor) for name, tensor in self.runner(small).items()}
-        found = read_document(outputs, self.class_heads)
-        corners, mask = found.corners, found.mask
-        for _ in range(turns):
-            corners = np.stack([corners[:, 1], 1 - corners[:, 0]], -1)
+        core = self._shipped_core or core_for(outputs, self.size, self.class_heads, self.resize)
+        found = core.finish(frame, outputs, bool(self.refine if refine is None else refine))
+        corners, mask = np.reshape(found.corners, (4, 2)) * scale, outputs.get("mask")
+        if mask is not None and not found.present:
+            corners[:] = np.nan
         return Document(
-            corners * frame.shape[1::-1],
-            found.scores,
+            corners,
+            tuple(map(float, outputs.get("scores", ()))),
             self.class_heads,
-            None if mask is None else np.rot90(mask, turns),
+            None if mask is None else np.rot90(mask, frame.rotation // 90),
+            certainty=tuple(found.certainty),
+            frame_size=(pixels.shape[1], pixels.shape[0]),
         )
-
-    def _prepare(self, frame: NDArray[np.uint8], turns: int) -> NDArray[np.uint8]:
-        """A TVM library that was built for this resize method gives the same bytes, sooner."""
-        runner = self.runner
-        if (
-            isinstance(runner, FrameRunner)
-            and runner.resize_method == self.resize
-            and max(frame.shape) <= _KERNEL_SIDE
-        ):
-            return runner.resize(frame, 90 * turns)
-        return resize_image(np.rot90(frame, -turns), self.size, self.resize)
 
 
 def load(
@@ -89,16 +85,19 @@ def load(
     *,
     options: "ModelOptions | None" = None,
     resize: str | None = None,
+    refine: bool | None = None,
 ) -> Locator:
     """Open a release, or an ONNX model with its `options` and `resize`.
 
     A release runs the artifact of `target`: by default, or among several, the fastest on a host.
+    Unless `refine` says otherwise, a release refines corners if its packages do, and a model does.
     """
     if not Path(path).is_dir():
         from ldrdeploy.importer import import_model
         from ldrdeploy.importer.options import ModelOptions
 
-        return _in_float(import_model(Path(path), options or ModelOptions()).graph, resize)
+        graph = import_model(Path(path), options or ModelOptions()).graph
+        return _in_float(graph, resize, True if refine is None else refine)
 
     from ldrdeploy.graph.storage import load_graph
     from ldrdeploy.records.release import FLOAT_GRAPH, Release
@@ -109,44 +108,27 @@ def load(
         raise InputError(f"{path} is a release, whose model flags and --resize are built in.")
     if not manifest.passed:
         warnings.warn(f"{path} has not passed its gates: it is {manifest.word}.", stacklevel=2)
+    if refine is None:
+        refine = manifest.packaging.refine
     built = sorted(
         filter(release.files, manifest.targets),
         key=lambda name: get_target(name).DESCRIPTION.speed_rank,
     )
     wanted = [target] if isinstance(target, str) else target
     if not (built or wanted):
-        return _in_float(load_graph(release.checked(FLOAT_GRAPH)), manifest.resize)
+        return _in_float(load_graph(release.checked(FLOAT_GRAPH)), manifest.resize, refine)
     chosen = next((name for name in built if name in wanted or not wanted), None)
     if chosen is None:
         raise InputError(f"{path} holds no artifact for {' or '.join(wanted)}.")
     variant = next(iter(manifest.targets[chosen]))
     runner = get_target(chosen).load(release.artifact(chosen), manifest.packaging, variant)
     model = manifest.model
-    return Locator(runner, model.size, model.class_heads, manifest.resize)
+    return Locator(runner, model.size, model.class_heads, manifest.resize, refine)
 
 
-def _in_float(graph: "Graph", resize: str | None) -> Locator:
+def _in_float(graph: "Graph", resize: str | None, refine: bool) -> Locator:
     from ldrdeploy.graph.export import FloatRunner
 
     _, height, width = graph.input.shape
-    return Locator(FloatRunner(graph), (width, height), graph.class_heads, resize or "bilinear")
-
-
-def _pixels(image: AnyImage) -> NDArray[np.uint8]:
-    if isinstance(image, str | os.PathLike):
-        return read_image(Path(image))
-    if isinstance(image, Image.Image):
-        return as_rgb(ImageOps.exif_transpose(image))
-    frame = np.asarray(image)
-    channels = frame.shape[2:]
-    if (
-        frame.dtype != np.uint8
-        or frame.ndim < 2
-        or not frame.size
-        or channels not in ((), (3,), (4,))
-    ):
-        raise InputError(
-            f"A frame is uint8 (height, width), with 3 or 4 channels last if it has colour. "
-            f"This is {frame.dtype} {frame.shape}."
-        )
-    return frame[..., :3] if channels else np.broadcast_to(frame[..., None], (*frame.shape, 3))
+    runner = FloatRunner(graph)
+    return Locator(runner, (width, height), graph.class_heads, resize or "bilinear", refine)

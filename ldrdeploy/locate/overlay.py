@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ldrdeploy.core.document import Document
+from ldrdeploy.locate.document import Document
 
 _OUTLINE = (0, 200, 83)
 _TOP = (255, 64, 0)

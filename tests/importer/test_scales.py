@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from ldrdeploy.core.document import Document
 from ldrdeploy.core.errors import InputError, ModelError
 from ldrdeploy.graph import reference
 from ldrdeploy.importer import ModelOptions
 from ldrdeploy.importer.probing import PAGES, page_masks, probe_images
+from ldrdeploy.locate import Document
 from tests.importer.building import kinds, parse, pixels, run_source, tiny, with_outputs
 
 HEIGHT, WIDTH = 24, 32

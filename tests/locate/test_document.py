@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ldrdeploy.core.document import Document
 from ldrdeploy.core.errors import InputError
+from ldrdeploy.locate import Document
 
 VECTORS = json.loads((Path(__file__).parents[1] / "vectors" / "documents.json").read_text())
 
