@@ -1,5 +1,6 @@
 /* Prepares the frame on standard input, with a page that cannot be touched beside every buffer, and
- * writes the status and the model's input. It stands in for the model, and needs no C library. */
+ * writes the status and the model's input. It stands in for the model, and needs no C library.
+ * Built for a mask model, it then reads a mask and writes the document that is finished from it. */
 #include "system.h"
 
 #include "ldrnet.h"
@@ -8,6 +9,7 @@ static const char *instruction_set;
 const char *ldrnet_instruction_set(void) { return instruction_set; }
 size_t ldrnet_workspace_bytes(void) { return 0; }
 int ldrnet_run(const uint8_t *rgb, float *corners, float *scores, void *workspace) { return 1; }
+int ldrnet_run_mask(const uint8_t *rgb, float *mask, void *workspace) { return 1; }
 
 static struct {
     int32_t at_end, format, width, height, rotation, block_sizes[3];
@@ -53,5 +55,14 @@ void start(size_t *stack) {
     uint8_t status = ldrnet_prepare_frame(&frame, rgb, guarded(ldrnet_frame_workspace_bytes()));
     transfer(SYS_WRITE, &status, 1);
     transfer(SYS_WRITE, rgb, size);
+#ifdef LDRNET_MASK_WIDTH
+    const long mask_bytes = sizeof(float) * LDRNET_MASK_WIDTH * LDRNET_MASK_HEIGHT;
+    const float *mask = transfer(SYS_READ, guarded(mask_bytes), mask_bytes);
+    ldrnet_document *document = (ldrnet_document *)guarded(sizeof *document);
+    void *workspace = guarded(ldrnet_frame_workspace_bytes());
+    if (ldrnet_finish(&frame, LDRNET_REFINE_ON, mask, NULL, document, workspace))
+        fail("ldrnet_finish refused the frame", "");
+    transfer(SYS_WRITE, document, sizeof *document);
+#endif
     SYSTEM(SYS_EXIT_GROUP, 0);
 }

@@ -22,6 +22,8 @@ class Layout:
     """Separate allocations, with no byte to spare."""
     planes: list
     """Block, offset, size, row stride and pixel stride."""
+    rounding: int = 1
+    """1 if half of an odd side is rounded up for U and V, and 0 if down."""
 
     def request(self, at_end):
         """As frame_harness.c reads it."""
@@ -36,7 +38,9 @@ class Layout:
             order = (2, 1, 0) if self.format in (Format.BGR, Format.BGRA) else (0, 1, 2)
             channels = [self._bytes(0, y, x, channel) for channel in order]
         else:
-            channels = [self._bytes(0, y, x), *(self._bytes(n, y // 2, x // 2) for n in (1, 2))]
+            columns, rows = (halved(side, self.rounding) for side in (self.width, self.height))
+            sample = np.minimum(y // 2, rows - 1), np.minimum(x // 2, columns - 1)
+            channels = [self._bytes(0, y, x), *(self._bytes(n, *sample) for n in (1, 2))]
         small = resize(np.rot90(np.dstack(channels), -self.rotation // 90), size, method)
         return small if self.format < Format.YUV_FULL else to_rgb(small, self.format.name)
 
@@ -45,8 +49,12 @@ class Layout:
         return np.frombuffer(self.blocks[block], np.uint8)[offset + y * rows + x * pixels + channel]
 
 
+def halved(side, rounding):
+    return max((side + rounding) // 2, 1)
+
+
 @st.composite
-def layouts(draw):
+def layouts(draw, rounding=1):
     random = np.random.default_rng(draw(st.integers(0, 2**32)))
 
     def pick(*choices):
@@ -71,5 +79,5 @@ def layouts(draw):
     else:
         add(width, height, 1)
         for offsets in pick([(0, 1)], [(1, 0)], [(0,), (0,)], [(0,), (0,)], [(0, 2)]):
-            add((width + 1) // 2, (height + 1) // 2, 1, offsets)
-    return Layout(format, width, height, pick(*ROTATIONS), blocks, planes)
+            add(halved(width, rounding), halved(height, rounding), 1, offsets)
+    return Layout(format, width, height, pick(*ROTATIONS), blocks, planes, rounding)

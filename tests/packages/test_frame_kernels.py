@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 
 from ldrdeploy.codegen.isa import ARCHITECTURES
 from ldrdeploy.codegen.library import toolchain
-from ldrdeploy.codegen.library.camera import Format
-from ldrdeploy.codegen.library.frames import frame_objects
+from ldrdeploy.codegen.library.camera import Format, Frame
+from ldrdeploy.codegen.library.core import load_core
+from ldrdeploy.codegen.library.frames import frame_objects, outline_of_model
 from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.core.resources import TARGET_SOURCES
 from ldrdeploy.data.resize import METHODS
 from ldrdeploy.data.yuv import to_rgb
 from ldrdeploy.devices import qemu
-from ldrdeploy.graph import Graph, Node, Shape, ops
 from tests.packages.layouts import ROTATIONS, Layout, layouts
 
 SIZES = ((5, 3), (37, 21), (48, 64))
@@ -50,10 +50,10 @@ def case_name(case):
 @pytest.fixture(scope="module")
 def harness(tmp_path_factory):
     @cache
-    def build(name, size, method):
+    def build(name, size, method, mask_size):
         folder, architecture = tmp_path_factory.mktemp("harness"), ARCHITECTURES[name]
-        image = Node("image", ops.Input((0.0, 0.0, 0.0)), (), Shape(3, *size[::-1]))
-        objects = frame_objects(Graph((image,), {}), Packaging(), architecture, folder, method)
+        graph = outline_of_model(size, mask_size=mask_size)
+        objects = frame_objects(graph, Packaging(), architecture, folder, method)
         source, flags = Path(__file__).with_name("frame_harness.c"), ["-I.", "-w"]
         flags.append(f"-I{TARGET_SOURCES / 'runner'}")
         main = toolchain.compile_c(source, architecture.triple, folder / "main.o", flags)
@@ -74,10 +74,15 @@ def prepare(request, harness):
         pytest.skip("needs qemu-user")
     launcher = [] if cpu == "host" else [qemu.emulator(architecture), "-cpu", cpu]
 
-    def run(layout, size, method="bilinear", at_end=True):
-        command = [*launcher, harness(architecture, size, method), instruction_set]
-        done = subprocess.run(command, input=layout.request(at_end), capture_output=True)
+    def run(layout, size, method="bilinear", at_end=True, mask=None):
+        """The status, and the model's input. With a `mask`, the bytes of the document instead."""
+        program = harness(architecture, size, method, None if mask is None else mask.shape[::-1])
+        request = layout.request(at_end) + (b"" if mask is None else mask.tobytes())
+        command = [*launcher, program, instruction_set]
+        done = subprocess.run(command, input=request, capture_output=True)
         assert done.returncode == 0, done.stderr
+        if mask is not None:
+            return done.stdout[0], done.stdout[1 + 3 * size[0] * size[1] :]
         return done.stdout[0], np.frombuffer(done.stdout[1:], np.uint8).reshape(*size[::-1], 3)
 
     return run
@@ -101,6 +106,30 @@ def test_any_layout_gives_the_bytes_of_the_shared_resize(prepare, layout, size, 
 @given(layouts(), st.sampled_from(SIZES[:2]), st.booleans())
 def test_so_does_every_other_method(prepare, method, layout, size, at_end):
     check(prepare, layout, size, method, at_end)
+
+
+@pytest.mark.parametrize("prepare", DISTINCT, ids=case_name, indirect=True)
+@pytest.mark.parametrize("method", ["bilinear", "area", "pillow-bicubic"])
+@settings(max_examples=20)
+@given(layouts(rounding=0), st.booleans())
+def test_chroma_of_odd_sides_may_be_rounded_down(prepare, method, layout, at_end):
+    check(prepare, layout, SIZES[1], method, at_end)
+
+
+@pytest.mark.parametrize("prepare", DISTINCT, ids=case_name, indirect=True)
+@settings(max_examples=20)
+@given(st.integers(0, 2**32), st.floats(0.2, 8), st.sampled_from(ROTATIONS), st.booleans())
+def test_any_mask_is_finished_to_the_same_bits_as_on_this_host(
+    prepare, seed, blur, rotation, at_end
+):
+    """The least blur gives outlines with more crossings than the workspace keeps."""
+    random = np.random.default_rng(seed)
+    mask = cv2.GaussianBlur(random.random((40, 50), np.float32), (0, 0), blur)
+    rgb = cv2.resize(random.integers(0, 256, (3, 4, 3), np.uint8), (160, 120), interpolation=0)
+    layout = Layout(Format.RGB, 160, 120, rotation, [rgb.tobytes()], [[0, 0, rgb.size, 480, 3]])
+    core = load_core(SIZES[1], mask_size=(50, 40))
+    expected = core.finish(Frame.of_rgb(rgb, rotation), {"mask": mask}, refine=True)
+    assert prepare(layout, SIZES[1], at_end=at_end, mask=mask) == (0, bytes(expected))
 
 
 @pytest.mark.parametrize("prepare", DISTINCT, ids=case_name, indirect=True)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from ldrdeploy.codegen.library.camera import Format, Frame, camera_input, camera_planes
+from ldrdeploy.codegen.library.core import finish_camera_frame
 from ldrdeploy.core.errors import InputError
 from ldrdeploy.data.resize import resize
 from ldrdeploy.targets import get_target
@@ -19,13 +20,13 @@ def runner(release):
 def test_corners_are_in_the_pixels_of_the_frame_as_given(runner, photo, rotation):
     upright = runner(resize(photo, (40, 56)))
     lying = np.ascontiguousarray(np.rot90(photo, rotation // 90))
-    found = runner.locate(Frame(Format.RGB, [lying], rotation))
-    np.testing.assert_array_equal(found["scores"], upright["scores"])
+    found, outputs = runner.find(Frame(Format.RGB, [lying], rotation), refine=False)
+    np.testing.assert_array_equal(outputs["scores"], upright["scores"])
 
     # A pixel's number follows it through the turn.
     numbers = np.arange(photo.size // 3).reshape(photo.shape[:2])
     x, y = (upright["corners"].reshape(4, 2) * photo.shape[1::-1]).astype(int).T
-    turned_x, turned_y = found["corners"].reshape(4, 2).astype(int).T
+    turned_x, turned_y = np.reshape(found.corners, (4, 2)).astype(int).T
     assert list(np.rot90(numbers, rotation // 90)[turned_y, turned_x]) == list(numbers[y, x])
 
 
@@ -54,6 +55,18 @@ def test_a_camera_frame_is_seen_nearly_as_its_rgb_is(runner, photo):
     np.testing.assert_array_equal(seen, camera_input(photo, (40, 56), "bilinear"))
     assert np.abs(seen - small.astype(int)).mean() < 2
     np.testing.assert_allclose(runner.run_frame(photo)["corners"], runner(seen)["corners"], 1e-6)
+
+
+@pytest.mark.parametrize("name", ["release", "mask_release"])
+def test_a_library_finishes_a_frame_as_the_core_alone_does(request, name, photo):
+    built = request.getfixturevalue(name)
+    model = built.manifest.model
+    runner = get_target("linux").load(built.artifact("linux"), built.manifest.packaging, "int8")
+    raw = runner(camera_input(photo, model.size, "bilinear"))
+    expected = finish_camera_frame(photo, raw, model.size, model.class_heads, "bilinear")
+    assert list(expected) == ["corners", "present", *(["scores"] if model.class_heads else [])]
+    np.testing.assert_equal(runner.run_frame(photo, refine=True), expected)
+    assert list(runner.run_frame(photo)) == list(raw)
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,11 @@ import subprocess
 
 import numpy as np
 import pytest
+from PIL import Image
 
+import ldrdeploy
 from ldrdeploy.codegen.library.camera import Format, Frame, camera_planes
+from ldrdeploy.codegen.library.core import load_core, new_tracker
 from ldrdeploy.targets import get_target
 from tests.packages.programs import cmake, needs, numbers, run
 
@@ -24,9 +27,13 @@ def test_the_example_reads_raw_video(release, photo, tmp_path):
     clip = [camera_planes(frame) for frame in (photo, 255 - photo)]
     video = b"".join(plane.tobytes() for planes in clip for plane in planes)
     runner = get_target("linux").load(release.artifact("linux"), release.manifest.packaging, "int8")
-    expected = [[*runner.locate(Frame(Format.YUV_VIDEO, one, 270)).values()] for one in clip]
+    expected, tracker = [], new_tracker()
+    for number, planes in enumerate(clip):
+        document, _ = runner.find(Frame(Format.YUV_VIDEO, planes, 270))
+        steady = load_core().track(tracker, number / 30, document)
+        expected.append([document.present, steady, *document.corners])
     found = numbers(run(program, "yuv420p", *size, "270", input=video)).reshape(2, -1)
-    np.testing.assert_allclose(found, list(map(np.concatenate, expected)), atol=1e-3)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
 
     for rotation, data, reason in (
         ("45", video, b"rotation"),
@@ -38,15 +45,18 @@ def test_the_example_reads_raw_video(release, photo, tmp_path):
         assert done.returncode == 1 and reason in done.stderr
 
 
-def test_the_example_of_a_renamed_mask_model(mask_release, photo, tmp_path):
-    program, size = example(mask_release, tmp_path), map(str, photo.shape[1::-1])
-    mask = (
-        get_target("linux")
-        .load(mask_release.artifact("linux"), mask_release.manifest.packaging, "int8")
-        .locate(Frame(Format.RGB, [photo]))["mask"]
-    )
-    found = numbers(run(program, "rgb24", *size, "0", input=photo.tobytes()))
-    assert found == pytest.approx([(mask > 0.5).mean()], abs=1e-4)
+@pytest.mark.filterwarnings("ignore:.*has not passed its gates")
+def test_the_example_of_a_renamed_mask_model_saves_the_page(mask_release, photo, tmp_path):
+    program, size = example(mask_release, tmp_path), list(map(str, photo.shape[1::-1]))
+    photo = 255 - photo  # The untrained model sees a region in the negative.
+    page, tracker = tmp_path / "page.ppm", ldrdeploy.Tracker()
+    seen = ldrdeploy.load(mask_release.folder)(photo)
+    clip = [tracker(seen, number / 30) for number in range(40)]
+    printed = run(program, "rgb24", *size, "0", page, input=photo.tobytes() * len(clip))
+    expected = [[one.present, one.steady, *one.corners.flat] for one in clip]
+    np.testing.assert_allclose(numbers(printed).reshape(-1, 10), expected, atol=1e-3)
+    first_steady = next(one for one in clip if one.steady)
+    np.testing.assert_array_equal(Image.open(page), first_steady.rectify(photo))
 
 
 def test_two_models_link_into_one_cpp_program(release, mask_release, tmp_path):
