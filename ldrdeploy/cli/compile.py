@@ -16,6 +16,7 @@ from ldrdeploy.cli.values import EXISTING
 @options.targets
 @options.out("compiled")
 @options.repackaging
+@options.no_refine
 @options.keep_intermediates
 @options.no_cache
 @options.as_json

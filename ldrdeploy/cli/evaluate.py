@@ -34,5 +34,5 @@ def command(model: Path, as_json: bool, **flags: Any) -> None:
     if as_json:
         print_json(scores)
     else:
-        print_accuracy(scores.accuracy, by_class=True)
+        print_accuracy(scores.accuracy, scores.refinements, by_class=True)
         print_notes(scores.notes)

@@ -85,6 +85,9 @@ keep_intermediates = click.option(
     type=click.Path(file_okay=False, path_type=Path),
     help="Leave the TIR, LLVM IR and assembly of each kernel of android and linux in this folder.",
 )
+no_refine = click.option(
+    "--no-refine", is_flag=True, help="Do not move the corners onto the edges in the whole frame."
+)
 no_cache = click.option("--no-cache", is_flag=True, help="Neither read nor write the stage cache.")
 
 

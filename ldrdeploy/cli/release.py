@@ -31,6 +31,7 @@ from ldrdeploy.records.limits import lacks
 @options.packaging
 @access
 @options.csv
+@options.no_refine
 @options.keep_intermediates
 @options.no_cache
 @options.as_json

@@ -31,5 +31,8 @@ class Runner(Protocol):
 class CameraRunner(Runner, Protocol):
     """An artifact that also takes whole camera frames, and resizes them itself."""
 
-    def run_frame(self, rgb: NDArray[np.uint8]) -> Outputs:
-        """Run an upright frame of any size, which reaches the artifact as a camera's NV21."""
+    def run_frame(self, rgb: NDArray[np.uint8], refine: bool = False) -> Outputs:
+        """Run an upright frame of any size, which reaches the artifact as a camera's NV21.
+
+        With `refine`, any model gives `corners`, and `present` says whether it found a document.
+        """

@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Entry = Literal["model", "camera"]
-"""How an artifact is called: with pixels at the model's size, or with a whole camera frame."""
+Entry = Literal["model", "camera", "refined"]
+"""How an artifact is called: with pixels at the model's size, with a whole camera frame, or with a
+whole frame whose corners it then refines."""
 
-_STORED = re.compile(r"([^/]*?)(?:/([^ ]*))?( camera)?(?: on (.*))?", re.DOTALL)
+_STORED = re.compile(r"([^/]*?)(?:/([^ ]*))?(?: (camera|refined))?(?: on (.*))?", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class Subject:
             return stored
         if not (isinstance(stored, str) and (match := _STORED.fullmatch(stored))):
             raise ValueError(f"{stored!r} names no artifact")
-        return cls(match[1], match[2] or "", "camera" if match[3] else "model", match[4] or "")
+        entry: Any = match[3] or "model"
+        return cls(match[1], match[2] or "", entry, match[4] or "")
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> Any:

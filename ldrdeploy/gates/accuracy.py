@@ -8,6 +8,7 @@ from ldrdeploy.records.accuracy import (
     Diagnosis,
     Mistakes,
     Orientation,
+    Refinement,
     Regression,
     WorstClass,
 )
@@ -57,6 +58,9 @@ def required_of_artifact(
     subject: Subject, reference: Accuracy | None, limits: Limits
 ) -> list[Requirement]:
     """An artifact is checked for each kind of mistake that the model and the frames allow."""
+    if subject.entry == "refined":
+        gates = dict.fromkeys(["refinement", "finite", *_figure_gates(limits)])
+        return [Requirement(gate, str(subject)) for gate in gates]
     mistakes = ["presence", *(reference.mistakes if reference else ())]
     if reference and not reference.labelled:
         # The float model then decides which frames are empty, for each entry point apart.
@@ -92,6 +96,8 @@ def gate_float(record: Accuracy, limits: Limits) -> Verdict:
 def gate_artifact(record: Accuracy, limits: Limits) -> Verdict:
     """An artifact against the float model: its drop, and the failures that a mean can hide."""
     checks = [_finite(record), *_figure_checks(record, limits)]
+    if record.subject.entry == "refined":  # Its drop would mix refinement with quantization.
+        return Verdict(checks=tuple(checks))
     if record.documents != 0:
         finding = "It loses {} against the float model"
         checks += _mean_check("max-drop", record, record.drop, limits.max_drop, finding)
@@ -118,6 +124,24 @@ def gate_regression(subject: Subject, record: Regression, limits: Limits) -> Ver
     enough = _enough("max-regression", str(subject), record.documents, record.clips)
     too_few = enough.status != Status.PASS and check.status != Status.FAIL
     return Verdict(checks=(enough if too_few else check,))
+
+
+def gate_refinement(subject: Subject, record: Refinement, limits: Limits) -> Verdict:
+    """Refinement may cost no more than quantization may."""
+    change = record.change
+    check = _limit_check(
+        Requirement("refinement", str(subject)),
+        "Refining its corners loses {} (a gain is negative)",
+        change.loss,
+        limits.max_drop,
+        change.documents or 0,
+        change.worst,
+        change.worst_class,
+    )
+    if check.status != Status.PASS:
+        advice = " Pass --no-refine to ship the model's own corners."
+        check = check.model_copy(update={"message": check.message + advice})
+    return Verdict(checks=(check,))
 
 
 def gate_orientation(record: Orientation) -> Verdict:

@@ -26,6 +26,10 @@ def judge_release(manifest: Manifest, results: Results) -> Verdict:
         verdict += gate_contents(target, faults)
     for subject, runs in groupby(manifest.emulations, lambda one: one.subject):
         verdict += _gate_emulations(str(subject), list(runs))
+    for subject, refinement in manifest.refinements.items():
+        verdict += accuracy.gate_refinement(subject, refinement, limits)
+    if manifest.packaging.refine and not reference.labelled:
+        verdict += Verdict(caveats=("Without labels, refinement of the corners was not checked.",))
     for subject, regression in manifest.regressions.items():
         verdict += accuracy.gate_regression(subject, regression, limits)
     verdict += accuracy.undetectable_losses(artifacts) + _on_devices(results)

@@ -20,17 +20,19 @@ from typing import NamedTuple
 import numpy as np
 
 from ldrdeploy.codegen.library.camera import camera_input
+from ldrdeploy.codegen.library.core import finish_camera_frame, track
 from ldrdeploy.core import progress
 from ldrdeploy.core.cache import Cache, Key
 from ldrdeploy.core.outputs import CameraRunner, Outputs, Provenance, Runner
-from ldrdeploy.core.subject import FLOAT
+from ldrdeploy.core.subject import FLOAT, Subject
 from ldrdeploy.core.tasks import Tasks
 from ldrdeploy.data import Dataset, Frame, Traces, frames, held_out
 from ldrdeploy.data.resize import resize
 from ldrdeploy.data.stream import read_ahead, worker_count
 from ldrdeploy.devices import get_device
-from ldrdeploy.measure.models import Model, onnx_model
-from ldrdeploy.records.accuracy import Accuracy, Regression
+from ldrdeploy.geometry import Points
+from ldrdeploy.measure.models import Model, onnx_model, unrefined
+from ldrdeploy.records.accuracy import Accuracy, Refinement, Regression
 from ldrdeploy.records.limits import Limits
 from ldrdeploy.records.manifest import Manifest
 from ldrdeploy.records.release import CALIBRATION_TRACES, FLOAT_ONNX, Release
@@ -42,6 +44,8 @@ _log = logging.getLogger(__name__)
 _KEPT_BYTES = 256 << 20
 """Resized frames that take no more than this are decoded once, and kept."""
 _CHUNK_PIXELS = 1 << 20
+_NOTABLY_WORSE = 0.01
+_FRAMES_A_SECOND = 30
 
 
 class _Pair(NamedTuple):
@@ -101,7 +105,7 @@ class Evaluation:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return self.scored([self.reference])[0].scorer
+        return self._scorer(self.reference)
 
     def frames(self, indices: Sequence[int] | None = None) -> Iterable[Frame]:
         if "_kept_frames" in vars(self) or (self.in_memory and indices is None):
@@ -110,12 +114,8 @@ class Evaluation:
         return frames(chosen, self.manifest.model.size, self.manifest.resize)
 
     def scored(self, models: Sequence[Model]) -> list[Scored]:
-        found, size = [], self.manifest.model.size
-        for model, outcome in zip(models, self.run(models), strict=True):
-            (truth,) = self.run([self._truth_for(model)])
-            scorer = Scorer(self.dataset, truth.predictions, size, self.threshold)
-            found.append(Scored(str(model.subject), scorer, outcome.predictions))
-        return found
+        together = zip(models, self.run(models), strict=True)
+        return [Scored(str(one.subject), self._scorer(one), found[0]) for one, found in together]
 
     def accuracy(self, models: Sequence[Model]) -> list[Accuracy]:
         together = zip(models, self.scored(models), self.run(models), strict=True)
@@ -123,7 +123,21 @@ class Evaluation:
 
     def regression(self, model: Model, baseline: "Evaluation", theirs: Model) -> Regression:
         (new,), (old,) = self.run([model]), baseline.run([theirs])
-        return self.scorer.regression(old.predictions, new.predictions)
+        return self._scorer(model).regression(old.predictions, new.predictions)
+
+    def refinements(self, models: Sequence[Model]) -> dict[Subject, Refinement]:
+        """Each refined one of `models`, against the one of them that it starts from."""
+        by_subject, found = {model.subject: model for model in models}, {}
+        for model in (one for one in models if one.subject.entry == "refined"):
+            pair = self.run([by_subject[unrefined(model.subject)], model])
+            (before, *_), (after, *_), scorer = *pair, self._scorer(model)
+            worse = scorer.scores(after) < scorer.scores(before) - _NOTABLY_WORSE
+            found[model.subject] = Refinement(
+                change=scorer.regression(before, after),
+                worse=scorer.documents.mean(worse).value,
+                jitter_tracked=scorer.jitter(_tracked(scorer, after.documents)),
+            )
+        return found
 
     def run(self, models: Sequence[Model]) -> list[Outcome]:
         """Those whose outcomes are not known yet share one pass over the frames."""
@@ -136,6 +150,12 @@ class Evaluation:
                 self._outcomes[model.identity] = outcome
                 self._cache_for(model).put(("evaluate", model.identity, self.key), _pack(outcome))
         return [self._outcomes[model.identity] for model in models]
+
+    def _scorer(self, model: Model) -> Scorer:
+        truth = self.run([self._truth_for(model)])[0].predictions
+        if model.subject.entry == "refined":
+            truth = truth.as_corners()
+        return Scorer(self.dataset, truth, self.manifest.model.size, self.threshold)
 
     def _cache_for(self, model: Model) -> Cache:
         """What a device returns is evidence about that device now, so it is never cached."""
@@ -153,7 +173,7 @@ class Evaluation:
 
     def _pass(self, models: list[Model]) -> list[Outcome]:
         _log.debug("Running %s on %d frames", [str(m.subject) for m in models], len(self.dataset))
-        camera = any(model.subject.entry == "camera" for model in models)
+        camera = any(model.subject.entry != "model" for model in models)
         names = dict.fromkeys(model.subject.target for model in models)
         title = f"Scoring {', '.join(names)}"
         stream = progress.track(self._pairs(camera), title, len(self.dataset))
@@ -185,8 +205,12 @@ class Evaluation:
         def answer(runner: Runner, pair: _Pair) -> Outputs:
             if model.subject.entry == "model":
                 return runner(pair.resized.rgb)
+            refine = model.subject.entry == "refined"
             if isinstance(runner, CameraRunner):
-                return runner.run_frame(pair.whole.rgb)
+                return runner.run_frame(pair.whole.rgb, refine)
+            if refine:  # The package holds the same core as source, which cannot be loaded here.
+                facts = record.size, record.class_heads, self.manifest.resize
+                return finish_camera_frame(pair.whole.rgb, runner(pair.resized.rgb), *facts)
             return runner(camera_input(pair.whole.rgb, record.size, self.manifest.resize))
 
         def read(chunk: list[_Pair]) -> list[Prediction]:
@@ -215,6 +239,15 @@ class Evaluation:
     def _kept_frames(self) -> list[Frame]:
         decoded = frames(self.dataset, self.manifest.model.size, self.manifest.resize)
         return list(progress.track(decoded, "Reading frames", len(self.dataset)))
+
+
+def _tracked(scorer: Scorer, corners: Points) -> Points:
+    """The corners of each clip, in fractions, as the tracker would give them."""
+    tracked = corners * scorer.frame_sizes
+    for clip in np.split(np.arange(len(corners)), np.flatnonzero(np.diff(scorer.clips)) + 1):
+        if len(clip) > 1:
+            tracked[clip] = track(tracked[clip], np.arange(len(clip)) / _FRAMES_A_SECOND)
+    return tracked / scorer.frame_sizes
 
 
 def host_identity() -> Key:

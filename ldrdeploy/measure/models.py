@@ -1,9 +1,10 @@
 """A release's files as models that can be started on a device."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from ldrdeploy.core.cache import Key
@@ -23,6 +24,7 @@ from ldrdeploy.records.release import (
     file_record,
     list_files,
 )
+from ldrdeploy.targets import get_target
 from ldrdeploy.targets.contract import Artifact
 
 
@@ -61,15 +63,29 @@ def content_key(one: Artifact) -> Key:
     return one.target, one.variant, files, str(package_versions(one.description.packages))
 
 
-def on_host(chosen: Iterable[Artifact]) -> list[Model]:
-    """Each entry point of each artifact, in this process."""
-    host = LocalDevice("local", Access())
-    return [
-        Model(replace(one.subject, entry=entry), (key, entry), partial(host.runner, one, None))
-        for one in chosen
-        for key in [content_key(one)]
-        for entry in one.description.entries
-    ]
+def subjects(target: str, variants: Iterable[str], refined: bool) -> list[Subject]:
+    """Every entry point of every variant. All variants share one refinement, so only the first is
+    scored with it."""
+    entries, names = get_target(target).DESCRIPTION.entries, list(variants)
+    plain = [Subject(target, variant, entry) for entry in entries for variant in names]
+    return [*plain, Subject(target, names[0], "refined")] if refined else plain
+
+
+def unrefined(subject: Subject) -> Subject:
+    """The subject whose corners a refined one starts from."""
+    return replace(subject, entry=get_target(subject.target).DESCRIPTION.entries[-1])
+
+
+def on_host(chosen: Sequence[Artifact], labelled: bool) -> list[Model]:
+    """The `subjects` of these artifacts, in this process. Refinement is scored only on labels."""
+    host, found = LocalDevice("local", Access()), []
+    for target, group in groupby(chosen, lambda one: one.target):
+        variants = {one.variant: (one, content_key(one)) for one in group}
+        refined = labelled and chosen[0].packaging.refine
+        for subject in subjects(target, variants, refined):
+            one, key = variants[subject.variant]
+            found.append(Model(subject, (key, subject.entry), partial(host.runner, one, None)))
+    return found
 
 
 def on_device(device: Device, one: Artifact, placement: Placement) -> Model:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from ldrdeploy.core.cache import Cache
 from ldrdeploy.core.errors import InputError
 from ldrdeploy.core.files import is_release
-from ldrdeploy.core.subject import FLOAT
+from ldrdeploy.core.subject import FLOAT, Subject
 from ldrdeploy.gates.accuracy import advice_for
 from ldrdeploy.gates.release import judge_float
 from ldrdeploy.graph.export import FloatRunner
@@ -20,7 +20,7 @@ from ldrdeploy.measure.accuracy import Evaluation, frames_that_may_gate
 from ldrdeploy.measure.diagnosis import diagnose
 from ldrdeploy.pipeline import inputs
 from ldrdeploy.pipeline.inputs import AnyPath
-from ldrdeploy.records.accuracy import Accuracy
+from ldrdeploy.records.accuracy import Accuracy, Refinement
 from ldrdeploy.records.limits import Limits
 from ldrdeploy.records.release import Release
 from ldrdeploy.report.frame_table import write_frame_table
@@ -33,6 +33,7 @@ class Scores(BaseModel, frozen=True):
     """The float model's mean on the frames with a document; for a mask model, its IoU."""
     accuracy: list[Accuracy]
     """The float model's, and then each artifact's."""
+    refinements: dict[Subject, Refinement]
     notes: list[str]
 
 
@@ -57,7 +58,10 @@ def evaluate(
         built = [target for target in chosen_targets(targets) if release.files(target)]
         dataset = frames_that_may_gate(release, inputs.read_data(data, no_labels))
         evaluation = Evaluation.of(release, dataset, Cache(not no_cache), limits)
-        chosen = [evaluation.reference, *models.on_host(models.artifacts(release, built))]
+        chosen = [
+            evaluation.reference,
+            *models.on_host(models.artifacts(release, built), not no_labels),
+        ]
         notes = [
             f"{model} holds no {one} artifact to score." for one in targets if one not in built
         ]
@@ -81,4 +85,10 @@ def evaluate(
         write_frame_table(Path(csv), evaluation.scored(chosen))
     jaccard = records[0].jaccard.value if records[0].documents else math.nan
     notes = [*dataset.notes, *notes]
-    return Scores(frames=len(dataset), jaccard=jaccard, accuracy=records, notes=notes)
+    return Scores(
+        frames=len(dataset),
+        jaccard=jaccard,
+        accuracy=records,
+        refinements=evaluation.refinements(chosen),
+        notes=notes,
+    )

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,7 @@ def release(
     model_options: ModelOptions | None = None,
     resize: str | None = None,
     precision: str = "auto",
+    no_refine: bool = False,
     packaging: Packaging = Packaging(),
     limits: Limits = Limits(),
     baseline: AnyPath | None = None,
@@ -67,6 +69,7 @@ def release(
 
     Bad input raises `InputError`. A failed gate does not raise: see `Release.manifest.verdict`.
     """
+    packaging = replace(packaging, refine=packaging.refine and not no_refine)
     check_destination(out)
     inputs.check_extra_file(csv, out, (model, data, calibration))
     refuse_unchecked(limits.changed, lacks(labels=not no_labels, baseline=baseline, device=devices))
@@ -82,7 +85,9 @@ def release(
     with drafting(out, manifest) as draft:
         draft.record(packaging=packaging, limits=limits, precision=precision)
         draft.record(labels_by_position=labels_by_position, evaluation=inputs.describe(gating))
-        draft.record(requested=_requested(wanted))
+        refined = packaging.refine and gating.labelled
+        requested = (models.subjects(target, wanted[target], refined) for target in targets)
+        draft.record(requested=(*chain(*requested), ONNX_INT8))
         draft.note(*gating.notes, *calibrating.notes)
         if manifest.resize != "bilinear":
             draft.note(f"Every target resizes camera frames by {resize}, as they were gated.")
@@ -125,17 +130,6 @@ def _open_baseline(path: AnyPath, targets: list[str]) -> Release:
     return baseline
 
 
-def _requested(wanted: build.Wanted) -> tuple[Subject, ...]:
-    """Every entry point of every variant, and the INT8 ONNX file."""
-    subjects = (
-        Subject(target, variant, entry)
-        for target, variants in wanted.items()
-        for entry in get_target(target).DESCRIPTION.entries
-        for variant in variants
-    )
-    return *subjects, ONNX_INT8
-
-
 def _measure_on_host(
     draft: Draft,
     finished: Iterable[str],
@@ -159,7 +153,7 @@ def _measure_on_host(
         else:
             variants = (s for s in manifest.requested if (s.target, s.entry) == (name, "model"))
             artifacts = [models.artifact(draft.folder, manifest, one) for one in variants]
-            own = models.on_host(artifacts)
+            own = models.on_host(artifacts, evaluation.dataset.labelled)
             inspect = partial(get_target(name).inspect, draft.folder / name, manifest.packaging)
             faults[name] = evaluation.cache.value(("inspect", own[0].identity), list[str], inspect)
             emulations[name] = [one for each in artifacts for one in emulate(each, evaluation)]
@@ -170,6 +164,7 @@ def _measure_on_host(
     everything = [reference, *(found[subject] for subject in manifest.requested)]
     accuracy, targets = evaluation.accuracy(everything), chosen_targets(faults)
     draft.record(accuracy=tuple(accuracy), diagnosis=diagnosis())
+    draft.record(refinements=evaluation.refinements(everything))
     draft.record(faults={name: faults[name] for name in targets})
     draft.record(emulations=tuple(one for name in targets for one in emulations[name]))
     return evaluation.scored(everything)
@@ -186,19 +181,26 @@ def _compare(draft: Draft, baseline: Release, evaluation: Evaluation) -> list[Sc
     ours, theirs = evaluation.beside(baseline)
     draft.note(*ours.dataset.notes)
     targets = draft.manifest.targets.keys()
-    saved = models.on_host(models.artifacts(baseline, targets & baseline.manifest.targets.keys()))
+    saved = models.on_host(
+        models.artifacts(baseline, targets & baseline.manifest.targets.keys()), True
+    )
     counterparts = {model.subject: model for model in saved}
-    candidates = models.on_host(models.artifacts(draft.seal(), targets))
+    candidates = models.on_host(models.artifacts(draft.seal(), targets), True)
     ours.run(candidates)  # All of them share one pass over the frames, as do the baseline's.
     theirs.run(saved)
     regressions, scored = {}, []
     for model in candidates:
-        if not (other := counterparts.get(model.subject)):
+        other = counterparts.get(model.subject)
+        if not other and model.subject.entry == "refined":
+            other = counterparts.get(models.unrefined(model.subject))
+        if not other:
             draft.note(f"The baseline has no {model.subject}, so its float model stood in.")
             other = theirs.reference
         regressions[model.subject] = ours.regression(model, theirs, other)
-        (answers,) = theirs.run([other])
-        scored.append(Scored(f"baseline of {model.subject}", ours.scorer, answers.predictions))
+        ((predictions, *_),), (own,) = theirs.run([other]), ours.scored([model])
+        scored.append(Scored(f"baseline of {model.subject}", own.scorer, predictions))
+    if baseline.manifest.packaging.refine and not draft.manifest.packaging.refine:
+        draft.note("The baseline refines its corners, and was compared without that.")
     draft.record(regressions=regressions)
     return scored
 

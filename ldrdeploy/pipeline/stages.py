@@ -92,6 +92,7 @@ def compile_saved(
     version: str | None = None,
     java_package: str | None = None,
     min_ios: int | None = None,
+    no_refine: bool = False,
     keep_intermediates: AnyPath | None = None,
 ) -> Release:
     """Build from the quantized models that `calibrate` or `release` saved.
@@ -110,6 +111,7 @@ def compile_saved(
         "java_package": java_package,
         "min_ios": min_ios,
     }
+    given["refine"] = earlier.refine and not no_refine
     packaging = replace(earlier, **{key: one for key, one in given.items() if one is not None})
     graph = load_graph(saved.checked(FLOAT_GRAPH))
     wanted = build.wanted_variants(

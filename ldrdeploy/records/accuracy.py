@@ -89,6 +89,9 @@ class Accuracy(BaseModel, frozen=True):
     drift_mean: float | None
     """Drift is in pixels of the model's input, wherever the float model sees a document."""
     drift_p99: float | None
+    jitter: float | None = None
+    """How far the corners move from one frame of a clip to the next, beyond the labels' own
+    movement. It is the median, in pixels of the frame."""
     missed: int
     false: int
     can_reject: bool = True
@@ -128,6 +131,17 @@ class Regression(Interval, frozen=True):
     @property
     def loss(self) -> Interval:
         return Interval(value=self.value, low=self.low, high=self.high)
+
+
+class Refinement(BaseModel, frozen=True):
+    """What refining the corners does to one artifact's Jaccard index against the labels."""
+
+    change: Regression
+    """The loss against the same artifact without refinement, so a gain is negative."""
+    worse: float
+    """The share of the documents whose score falls by more than 0.01."""
+    jitter_tracked: float | None = None
+    """The jitter with the tracker on top of refinement, taking the frames to come 30 times a second."""
 
 
 LabelStart = Literal["own", "position", "anywhere", "ignored"]

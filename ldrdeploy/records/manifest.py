@@ -7,7 +7,7 @@ from pydantic import BaseModel, model_validator
 from ldrdeploy.core.constraints import Constraints
 from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.core.subject import Subject
-from ldrdeploy.records.accuracy import Accuracy, Diagnosis, Emulation, Regression
+from ldrdeploy.records.accuracy import Accuracy, Diagnosis, Emulation, Refinement, Regression
 from ldrdeploy.records.limits import Limits
 from ldrdeploy.records.results import ReleaseRecord
 from ldrdeploy.records.verdict import Status, Verdict
@@ -91,6 +91,7 @@ class Manifest(BaseModel, frozen=True):
     faults: dict[str, list[str]] = {}
     """What inspecting each target's files found."""
     emulations: tuple[Emulation, ...] = ()
+    refinements: dict[Subject, Refinement] = {}
     baseline: ReleaseRecord | None = None
     regressions: dict[Subject, Regression] = {}
     versions: dict[str, str] = {}

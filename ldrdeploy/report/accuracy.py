@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import compress
 
 from ldrdeploy.core.subject import FLOAT, Subject
-from ldrdeploy.records.accuracy import Accuracy, ClassScore, Regression
+from ldrdeploy.records.accuracy import Accuracy, ClassScore, Refinement, Regression
 from ldrdeploy.records.results import Results
 from ldrdeploy.report.terminal import print_line, print_table
 
@@ -21,10 +21,15 @@ Table = tuple[Sequence[str], list[list[str]]]
 """Headings and rows."""
 
 
+def like_for_like(records: Sequence[Accuracy]) -> list[Accuracy]:
+    """Those whose drop against the float model means something. Refined ones have their own table."""
+    return [record for record in records if record.subject.entry != "refined"]
+
+
 def overview(records: Sequence[Accuracy], brief: bool = False) -> Table:
     rows = [
         [str(one.subject), one.provenance, _score(one), *_figures(one, one, brief)]
-        for one in records
+        for one in like_for_like(records)
     ]
     return _table(("Model", "Scored", records[0].metric), rows, brief)
 
@@ -38,7 +43,7 @@ def classes(records: Sequence[Accuracy], brief: bool = False) -> Table:
             f"{row.jaccard:.4f}",
             *_figures(one, row, brief),
         ]
-        for one in records
+        for one in like_for_like(records)
         for row in one.classes
     ]
     rows.sort(key=lambda row: row[0])
@@ -65,6 +70,29 @@ def outcomes(records: Sequence[Accuracy]) -> Table:
 
     rows = [[str(record.subject), *(cell(record, key) for key in columns)] for record in measured]
     return ["Model", *(heading for heading, _ in columns.values())], rows
+
+
+def refinements(by_subject: Mapping[Subject, Refinement]) -> Table:
+    headings = ("Model", "Jaccard without", "With", "Gain", "Worse by 0.01")
+    rows = [
+        [
+            str(subject),
+            f"{found.change.baseline_jaccard:.4f}",
+            f"{found.change.jaccard:.4f}",
+            f"{-found.change.value:+z.4f}",
+            f"{found.worse:.1%}",
+        ]
+        for subject, found in by_subject.items()
+    ]
+    return headings, rows
+
+
+def jitter(records: Sequence[Accuracy], refined: Mapping[Subject, Refinement]) -> Table:
+    """It has no rows unless the data has clips."""
+    figures = [(str(record.subject), record.jitter) for record in records]
+    figures += [(f"{subject} and tracked", one.jitter_tracked) for subject, one in refined.items()]
+    rows = [[name, f"{pixels:.2f}"] for name, pixels in figures if pixels is not None]
+    return ("Model", "Jitter, pixels a frame"), rows
 
 
 def regressions(by_subject: Mapping[Subject, Regression]) -> Table:
@@ -101,10 +129,13 @@ def describe_frames(record: Accuracy) -> str:
     return f"{record.frames} frames{clips} ({kinds}), against {truth}"
 
 
-def print_accuracy(records: Sequence[Accuracy], by_class: bool = False) -> None:
+def print_accuracy(
+    records: Sequence[Accuracy], refined: Mapping[Subject, Refinement], by_class: bool = False
+) -> None:
     print_line(f"Accuracy on {describe_frames(records[0])}", "bold")
     print_table(*overview(records, brief=True))
-    for headings, rows in (outcomes(records), classes(records, True) if by_class else ((), [])):
+    tables = [refinements(refined), outcomes(records), jitter(records, refined)]
+    for headings, rows in [*tables, classes(records, brief=True)] if by_class else tables:
         if rows:
             print_line()
             print_table(headings, rows)

@@ -5,7 +5,6 @@ from dataclasses import asdict
 
 from rich.filesize import decimal
 
-from ldrdeploy.core.subject import FLOAT
 from ldrdeploy.records.manifest import Manifest
 from ldrdeploy.records.release import REPORT, Release
 from ldrdeploy.records.results import JUNIT, SUMMARY, Results, read_results
@@ -34,7 +33,7 @@ def print_summary(release: Release, where: str) -> None:
         print_notes([*manifest.notes, *raised_layers(manifest)])
         print_line(f"\nWrote {where}, which has been through no gate.")
         return
-    accuracy.print_accuracy(manifest.accuracy)
+    accuracy.print_accuracy(manifest.accuracy, manifest.refinements)
     if manifest.baseline and manifest.regressions:
         print_line(f"\nAgainst the baseline, {manifest.baseline.name}", "bold")
         print_table(*accuracy.regressions(manifest.regressions))
@@ -51,7 +50,9 @@ def release_reports(release: Release, results: Results) -> dict[str, str]:
     manifest, title = release.manifest, results.release.name
     tables = [
         accuracy.overview(manifest.accuracy),
+        accuracy.refinements(manifest.refinements),
         accuracy.outcomes(manifest.accuracy),
+        accuracy.jitter(manifest.accuracy, manifest.refinements),
         accuracy.regressions(manifest.regressions),
         _latency(release, results),
     ]
@@ -76,7 +77,7 @@ def _meaning(manifest: Manifest) -> str:
 
 def _page(release: Release, results: Results) -> str:
     manifest = release.manifest
-    artifacts = [record for record in manifest.accuracy if record.subject != FLOAT]
+    _, *artifacts = accuracy.like_for_like(manifest.accuracy)
     return render(
         "release.html",
         release=release,
@@ -87,6 +88,8 @@ def _page(release: Release, results: Results) -> str:
         classes=accuracy.classes(manifest.accuracy),
         outcomes=accuracy.outcomes(manifest.accuracy),
         regressions=accuracy.regressions(manifest.regressions),
+        refinements=accuracy.refinements(manifest.refinements),
+        jitter=accuracy.jitter(manifest.accuracy, manifest.refinements),
         meaning=_meaning(manifest),
         terms=accuracy.TERMS,
         latency=_latency(release, results),

@@ -1,7 +1,7 @@
 """What a model said of each frame, and how that compares with the truth, frame by frame."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +53,10 @@ class Predictions:
         """The corners, all NaN where no document is seen."""
         return np.where(self.present[:, None, None], self.corners, np.nan)
 
+    def as_corners(self) -> "Predictions":
+        """These predictions, to be scored by their corners even if they came from masks."""
+        return replace(self, mask_iou=np.full(len(self), np.nan))
+
 
 def read_document(outputs: Outputs, class_heads: Sequence[int]) -> Document:
     """The document in one frame's outputs, with its corners in fractions of the frame."""
@@ -78,7 +82,8 @@ def predict(
             iou = masks.mask_iou(masks.resize_mask(stand_in["mask"] > 0.5, size), found.mask > 0.5)
         elif frame:
             iou = masks.mask_iou(frame.mask(size), found.mask > 0.5)
-    return Prediction(found.corners, found.present, found.classes, finite, iou)
+    present = bool(outputs["present"][0]) if "present" in outputs else found.present
+    return Prediction(found.corners, present, found.classes, finite, iou)
 
 
 class Errors(NamedTuple):

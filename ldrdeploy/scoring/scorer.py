@@ -85,6 +85,17 @@ class Scorer:
         diagonals = np.linalg.norm(truth[:, 2:] - truth[:, :2], axis=-1).mean(-1)
         return distances / np.maximum(diagonals, 1)
 
+    def jitter(self, corners: Points) -> float | None:
+        """The median movement of the error between neighbouring frames of a clip, in pixels.
+
+        `corners` are in fractions. It is None without labels, or where no clip has two frames.
+        """
+        truth = self.truth.corners
+        errors = (paired(truth, corners) - truth) * self.frame_sizes
+        steps = np.linalg.norm(np.diff(errors, axis=0), axis=-1).mean(-1)
+        steps = steps[(np.diff(self.clips) == 0) & np.isfinite(steps)]
+        return float(np.median(steps)) if self.dataset.labelled and len(steps) else None
+
     def regression(self, baseline: Predictions, candidate: Predictions) -> Regression:
         """What `candidate` loses against `baseline`."""
         pair, documents = _Comparison(self, candidate, baseline), self.documents
@@ -136,6 +147,7 @@ class Scorer:
             document_clips=documents.clip_count,
             empty=self.empty.count,
             jaccard=documents.mean(pair.scores).within(0, 1),
+            jitter=self.jitter(predictions.documents),
             false=false.sum(),
             can_reject=self.truth.masks or bool(predictions.classes.size),
             not_finite=(~predictions.finite).sum(),
