@@ -141,7 +141,7 @@ class Refinement(BaseModel, frozen=True):
     worse: float
     """The share of the documents whose score falls by more than 0.01."""
     jitter_tracked: float | None = None
-    """The jitter with the tracker on top of refinement, taking the frames to come 30 times a second."""
+    """The jitter with the tracker on top of refinement, assuming 30 frames a second."""
 
 
 LabelStart = Literal["own", "position", "anywhere", "ignored"]

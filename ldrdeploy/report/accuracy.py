@@ -22,7 +22,7 @@ Table = tuple[Sequence[str], list[list[str]]]
 
 
 def like_for_like(records: Sequence[Accuracy]) -> list[Accuracy]:
-    """Those whose drop against the float model means something. Refined ones have their own table."""
+    """The records whose drop is due to quantization. Refined ones have their own table."""
     return [record for record in records if record.subject.entry != "refined"]
 
 
