@@ -33,6 +33,7 @@ _DIGEST = hashlib.sha256().digest_size
 
 class Cache:
     def __init__(self, enabled: bool = True) -> None:
+        self.enabled = enabled
         self._root = cache_folder() / "stages" if enabled else None
 
     def fill(self, key: Key, folder: Path, build: Callable[[Path], object]) -> None:

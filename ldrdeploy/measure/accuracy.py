@@ -209,7 +209,7 @@ class Evaluation:
             if isinstance(runner, CameraRunner):
                 return runner.run_frame(pair.whole.rgb, refine)
             if refine:  # The package holds the same core as source, which cannot be loaded here.
-                facts = record.size, record.class_heads, self.manifest.resize
+                facts = record.size, record.class_heads, self.manifest.resize, self.cache.enabled
                 return finish_camera_frame(pair.whole.rgb, runner(pair.resized.rgb), *facts)
             return runner(camera_input(pair.whole.rgb, record.size, self.manifest.resize))
 

@@ -45,10 +45,10 @@ def test_harm_fails_and_names_the_flag():
         if (found := locator(path)).present:
             rows.append(",".join([str(path), *map(str, found.corners.flat), "1\n"]))
     Path("own.csv").write_text(HEADER + "".join(rows))
-    manifest = run_json(f"{RELEASE} --data own.csv --out harmed", 1)
+    manifest = run_json(f"{RELEASE} --precision float --data own.csv --out harmed", 1)
     assert problems(manifest) == {(str(REFINED), "refinement")}
     assert "--no-refine" in Path("harmed/FAILED.txt").read_text()
-    run(f"{RELEASE} --data own.csv --no-refine --out harmless")
+    run(f"{RELEASE} --precision float --data own.csv --no-refine --out harmless")
 
 
 def test_jitter_is_given_where_the_data_has_clips():

@@ -138,8 +138,8 @@ def test_the_arm_check_asks_which_instruction_set_ran(project, monkeypatch):
 def test_the_camera_path_is_gated_by_itself(project, monkeypatch):
     runner = type(ldrdeploy.load("release", "linux").runner)
 
-    def cropped(self, rgb, real=runner.run_frame):
-        outputs = real(self, rgb)
+    def cropped(self, rgb, refine, real=runner.run_frame):
+        outputs = real(self, rgb, refine)
         return outputs | {"corners": outputs["corners"] * 0.97}
 
     monkeypatch.setattr(runner, "run_frame", cropped)
@@ -171,7 +171,11 @@ def test_a_worse_and_larger_model_fails_against_the_baseline(project):
     assert {"max-regression", "max-size-growth"} <= {c["gate"] for c in same["verdict"]["checks"]}
     write_model(project / "model.onnx", seed=1, features=1024)
     worse = run_json(f"{QUICK} --baseline release --out worse", 1)
-    assert problems(worse) == {("openvino/int8", "max-regression"), ("openvino", "max-size-growth")}
+    assert problems(worse) == {
+        ("openvino/int8", "max-regression"),
+        ("openvino/int8 refined", "max-regression"),
+        ("openvino", "max-size-growth"),
+    }
 
 
 def test_a_latency_ceiling_is_gated_on_the_named_device(project):
@@ -252,5 +256,6 @@ def test_a_mask_model_is_gated_by_its_iou(project):
     (project / "pages.csv").write_text(HEADER + "".join(rows))
     manifest = run_json("release mask.onnx --data pages.csv --target linux --out masks")
     scores = {one["subject"]: one["jaccard"]["value"] for one in manifest["accuracy"]}
+    assert scores.pop("linux/int8 refined") == pytest.approx(1, abs=1e-3)
     assert scores == dict.fromkeys(["float", "linux/int8", "linux/int8 camera", "onnx/int8"], 1)
     assert "mask IoU" in (project / "masks/report.html").read_text()
