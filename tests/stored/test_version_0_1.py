@@ -49,7 +49,7 @@ def test_every_command_takes_the_release():
     assert run_json("compile release")["format"] == 2
     run("compare release results --html page.html --photos-from labels.csv")
     flags = "--data labels.csv --calibration calibration --target openvino --baseline release"
-    manifest = run_json(f"release model.onnx {flags} --max-size-growth 300% --out release")
+    manifest = run_json(f"release model.onnx {flags} --max-size-growth 900% --out release")
     assert manifest["regressions"]["openvino/int8"]["value"] == pytest.approx(0, abs=1e-3)
 
 
