@@ -2,12 +2,12 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from ldrdeploy.core.constraints import Constraints
 from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.core.subject import Subject
-from ldrdeploy.records.accuracy import Accuracy, Diagnosis, Emulation, Regression
+from ldrdeploy.records.accuracy import Accuracy, Diagnosis, Emulation, Refinement, Regression
 from ldrdeploy.records.limits import Limits
 from ldrdeploy.records.results import ReleaseRecord
 from ldrdeploy.records.verdict import Status, Verdict
@@ -91,6 +91,7 @@ class Manifest(BaseModel, frozen=True):
     faults: dict[str, list[str]] = {}
     """What inspecting each target's files found."""
     emulations: tuple[Emulation, ...] = ()
+    refinements: dict[Subject, Refinement] = {}
     baseline: ReleaseRecord | None = None
     regressions: dict[Subject, Regression] = {}
     versions: dict[str, str] = {}
@@ -98,6 +99,14 @@ class Manifest(BaseModel, frozen=True):
     """Every file but the manifest, by its path in the release."""
     calibration_keys: tuple[str, ...] = ()
     """Hashes of the frames that calibrated, so that no later gate uses them."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, stored: Any) -> Any:
+        """The artifacts of format 1 do not refine."""
+        if stored.get("format") == 1 and isinstance(stored.get("packaging"), dict):
+            return stored | {"packaging": stored["packaging"] | {"refine": False}}
+        return stored
 
     @property
     def passed(self) -> bool:

@@ -20,11 +20,12 @@ DESCRIPTION = Description(
     engine="Core ML",
     platforms={"ios": ("aarch64",), "macos": ("aarch64", "x86_64")},
     packages=("coremltools",),
-    compute_units=("ALL", "CPU_AND_NE", "CPU_AND_GPU", "CPU_ONLY"),
+    compute_units=("CPU_AND_NE", "ALL", "CPU_AND_GPU", "CPU_ONLY"),
     speed_rank=3,
     build_seconds=5,
 )
 
+_IOS_WITH_CPU_AND_NE = 16
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
@@ -68,12 +69,18 @@ def build(
     swift.write_package(graphs["int8"], packages, packaging, folder, resize)
 
 
-def load(folder: Path, packaging: Packaging, variant: str, compute_units: str = "ALL") -> Runner:
+def load(
+    folder: Path,
+    packaging: Packaging,
+    variant: str,
+    compute_units: str = DESCRIPTION.compute_units[0],
+) -> Runner:
     """Core ML itself where this host's can run the variant, and otherwise its simulation."""
     from ldrdeploy.targets.ios.runner import SimulatedRunner
 
     package, macos = package_path(folder, packaging, variant), platform.mac_ver()[0].split(".")[0]
-    if macos and int(macos) >= profiles.macos_like(profiles.VARIANTS[variant].needs_ios):
+    needs_ios = max(profiles.VARIANTS[variant].needs_ios, _IOS_WITH_CPU_AND_NE)
+    if macos and int(macos) >= profiles.macos_like(needs_ios):
         from ldrdeploy.targets.ios import runtime
 
         return runtime.Runner(package, compute_units=compute_units)
