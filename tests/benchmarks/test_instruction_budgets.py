@@ -11,10 +11,10 @@ from ldrdeploy.devices import qemu
 from ldrdeploy.importer import ModelOptions
 
 BUDGETS = {
-    "neon": 990_000,
-    "dotprod": 365_000,
+    "neon": 707_000,
+    "dotprod": 362_000,
     "i8mm": 364_000,
-    "armv7": 1_815_000,
+    "armv7": 966_000,
 }
 """The most instructions for one inference. Keep each about 3% above the count."""
 
