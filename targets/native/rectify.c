@@ -26,8 +26,8 @@ struct warp {
     int across, down; /* The samples along the sides of each pixel */
 };
 
-/* Writes the matrix from the unit square's (u, v, 1) to the frame, as ldrnet_homography would its
- * inverse. The third coordinate is the distance from the camera, in units of the top-left corner's. */
+/* Writes the matrix from the unit square's (u, v, 1) to the frame. The third coordinate is the
+ * distance from the camera, in units of the top-left corner's. */
 static int project_square(const float *corners, float margin, double *matrix) {
     if (!corners || !is_finite(margin) || margin <= -0.5f) return LDRNET_BAD_ARGUMENT;
     if (!corners_are_convex(corners)) return LDRNET_NOT_CONVEX;
@@ -58,9 +58,9 @@ static double true_proportions(const double *matrix, int frame_width, int frame_
         y[side] = (matrix[3 + side] - z[side] * frame_height / 2) / unit;
         flat[side] = x[side] * x[side] + y[side] * y[side];
     }
-    /* These three are squares of focal lengths, in units of the frame's longer side. */
+    /* Lengths are in units of the frame's longer side. These three are squared focal lengths. */
     const double usual = 0.85 * 0.85, shortest = 0.35 * 0.35, longest = 5 * 5;
-    const double prior_variance = 4 * usual * usual, corner_error = 0.001;
+    const double prior_variance = usual * usual, corner_error = 0.001;
 
     /* The sides' dot product, which ought to be 0, and its variance from the corners' errors. */
     const double slope = z[0] * z[1], product = x[0] * x[1] + y[0] * y[1] + usual * slope;
