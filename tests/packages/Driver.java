@@ -1,6 +1,7 @@
 import android.graphics.Bitmap;
 import android.graphics.ImageFormat;
 import android.graphics.PixelFormat;
+import android.graphics.Rect;
 import android.media.Image;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
@@ -34,7 +35,7 @@ public class Driver {
         print("mask facts", () -> List.of(mask.getWidth(), mask.getHeight(), mask.get(3, 17)));
         print("mask version", () -> '"' + com.ldrnet.my_app.My_LDRNet2.getVersion() + '"');
         print("outside the mask", () -> mask.get(14, 0));
-        print("corners of a mask", () -> other.locate(frame));
+        print("corners of a mask", () -> Arrays.toString(other.locate(frame).getCorners()));
     }
 
     /** Each line holds corners, scores, heads, a guide and a size, with semicolons between. */
@@ -62,7 +63,7 @@ public class Driver {
         locate("rgba image", () -> Frame.of(
                 new Camera(PixelFormat.RGBA_8888, width, height, plane(direct(rgba), 4 * width, 4)), 90));
         for (Bitmap.Config config : Bitmap.Config.values()) {
-            locate("rgba " + config, () -> Frame.of(new Bitmap(rgba, width, height, config), 90));
+            locate("rgba " + config, () -> Frame.of(new Bitmap(direct(rgba), width, height, config), 90));
         }
         locate("yuv nv21", () -> Frame.nv21(nv21, width, height, 90));
         locate("yuv image", () -> Frame.of(camera(nv21, width, height), 90));
@@ -95,17 +96,19 @@ public class Driver {
             {"overflow", 0, layout(Integer.MAX_VALUE, 3)}, {"layout", 0, new int[15]},
             {"buffers", 1, new ByteBuffer[2]}, {"heap", 1, new ByteBuffer[] {ByteBuffer.allocate(3), null, null}},
             {"array", 2, new byte[][] {new byte[2], null, null}}, {"arrays", 2, null},
-            {"outputs", 3, new float[12]}, {"workspace", 4, pixel}, {"null", 4, null},
+            {"workspace", 3, pixel}, {"null", 3, null}, {"refinement", 4, 3},
+            {"document", 5, new float[14]}, {"scores", 6, new float[4]},
         };
         for (Object[] forgery : forgeries) {
             Object[] arguments = {
-                layout(0, 3), new ByteBuffer[] {pixel, null, null}, new byte[3][], new float[13],
-                ByteBuffer.allocateDirect(1 << 20),
+                layout(0, 3), new ByteBuffer[] {pixel, null, null}, new byte[3][],
+                ByteBuffer.allocateDirect(4 << 20), 0, new float[15], new float[5],
             };
             arguments[(int) forgery[1]] = forgery[2];
             print("forged " + forgery[0], () -> {
-                Method method = LDRNet.class.getDeclaredMethod("runFrame", int[].class,
-                        ByteBuffer[].class, byte[][].class, float[].class, ByteBuffer.class);
+                Method method = Class.forName("org.ldrdeploy.ldrnet.LDRNetCore").getDeclaredMethod(
+                        "locate", int[].class, ByteBuffer[].class, byte[][].class, ByteBuffer.class,
+                        int.class, float[].class, float[].class);
                 method.setAccessible(true);
                 return method.invoke(null, arguments);
             });
@@ -157,6 +160,7 @@ public class Driver {
     static class Camera extends Image {
         final int format, width, height;
         Plane[] planes;
+        Rect crop;
 
         Camera(int format, int width, int height, Plane... planes) {
             this.format = format;
@@ -172,6 +176,7 @@ public class Driver {
 
         public int getWidth() { return width; }
         public int getHeight() { return height; }
+        public Rect getCropRect() { return crop == null ? super.getCropRect() : crop; }
         public Plane[] getPlanes() { return planes; }
         public void close() { planes = null; }
     }

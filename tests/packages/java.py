@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from ldrdeploy.targets.android import archive, classes
 
 STAND_INS = Path(__file__).parent
-"""Holds android.*, to compile against and to run with."""
+"""Holds android.* and androidx.*, to compile against and to run with."""
 
 
 def compiled_jar():

@@ -79,11 +79,10 @@ def test_every_kind_of_frame_gives_the_librarys_result(outcomes, release, photo)
 
 def test_a_renamed_mask_model_lives_in_the_same_app(outcomes, mask_release, photo):
     frame = Frame(Format.YUV_FULL, camera_planes(photo), 90)
-    mask = (
-        get_target("android")
-        .load(mask_release.artifact("android"), mask_release.manifest.packaging, "int8")
-        .locate(frame)["mask"]
-    )
+    packaging = mask_release.manifest.packaging
+    runner = get_target("android").load(mask_release.artifact("android"), packaging, "int8")
+    mask, (found, _) = runner.locate(frame)["mask"], runner.find(frame)
+    np.testing.assert_array_equal(np.float32(outcomes["corners of a mask"]), found.corners)
     np.testing.assert_array_equal(np.float32(outcomes["mask"]), mask.ravel())
     assert outcomes["mask facts"] == [14, 18, pytest.approx(mask[17, 3])]
     assert outcomes["mask version"] == "2-ldrnet+1"
@@ -105,7 +104,6 @@ def test_threads_can_share_a_locator(outcomes):
         ("jpeg", "IllegalArgument", "YUV_420_888"),
         ("closed image", "IllegalState", "closed"),
         ("mask of corners", "UnsupportedOperation", "locate()"),
-        ("corners of a mask", "UnsupportedOperation", "segment()"),
         ("outside the mask", "IndexOutOfBounds", "14x18"),
     ],
 )
@@ -116,7 +114,7 @@ def test_a_mistake_throws_with_the_reason(outcomes, name, error, reason):
 def test_jni_checks_every_size_itself(outcomes):
     forged = {name: result for name, result in outcomes.items() if name.startswith("forged")}
     assert forged.pop("forged nothing") is None
-    assert len(forged) == 12
+    assert len(forged) == 14
     assert all("IllegalArgumentException" in str(result) for result in forged.values()), forged
 
 
@@ -125,9 +123,9 @@ def test_the_keep_rules_survive_shrinking(jvm, photo, tmp_path):
     (tmp_path / "app.pro").write_text(
         f"-injars {jvm.jars[0]}\n-injars {jvm.folder / 'classes'}(Corners.class)\n"
         "-keep class Corners { public static void main(java.lang.String[]); }\n"
-        f"-outjars {tmp_path / 'app.jar'}\n-dontwarn\n-dontnote\n-dontoptimize\n"
+        f"-outjars {tmp_path / 'app.jar'}\n-dontwarn Corners\n-dontnote\n-dontoptimize\n"
     )
-    run("proguard", f"@{tmp_path / 'app.pro'}", f"@{jvm.jars[0].with_name('proguard.txt')}")
+    run("proguard", f"@{jvm.jars[0].with_name('proguard.txt')}", f"@{tmp_path / 'app.pro'}")
     assert "org/ldrdeploy/ldrnet/Frame.class" not in ZipFile(tmp_path / "app.jar").namelist()
     whole, shrunk = (
         jvm.run("Corners", *photo.shape[1::-1], 0, class_path=path, input=photo.tobytes())
@@ -146,5 +144,5 @@ def test_the_names_reach_every_file(mask_release):
         ZipFile(folder / "my_ldrnet2-sources.jar") as jar,
     ):
         assert ElementTree.XML(aar.read("AndroidManifest.xml")).get("package") == coordinates[0]
-        assert b"-keep class com.ldrnet.my_app.My_LDRNet2 " in aar.read("proguard.txt")
+        assert b"-keep class com.ldrnet.my_app.My_LDRNet2Core " in aar.read("proguard.txt")
         assert b"class My_LDRNet2 " in jar.read("com/ldrnet/my_app/My_LDRNet2.java")

@@ -103,6 +103,9 @@ def test_a_damaged_aar(folder):
     with ZipFile(aar) as whole:
         members = {name: whole.read(name) for name in whole.namelist() if name != "classes.jar"}
     aar.write_bytes(zipped(members))
-    assert faults(folder, "android") == "ldrnet.aar lacks org/ldrdeploy/ldrnet/LDRNet.class."
+    assert faults(folder, "android").splitlines() == [
+        "ldrnet.aar lacks org/ldrdeploy/ldrnet/LDRNet.class.",
+        "The Maven folder does not hold ldrnet.aar as it is beside it.",
+    ]
     aar.write_bytes(b"")
     assert faults(folder, "android") == "ldrnet.aar is missing or damaged."

@@ -48,8 +48,8 @@ def launch(folder: Path, packaging: Packaging, variant: str, abi: str) -> Librar
 
 def inspect(folder: Path, packaging: Packaging) -> list[str]:
     faults = libraries.inspect_libraries(folder, packaging, "android", ABIS)
-    return [*faults, *archive.faults(folder, packaging, _libraries(folder, packaging))]
+    return [*faults, *archive.faults(folder, packaging, _libraries(folder, packaging).values())]
 
 
-def _libraries(folder: Path, packaging: Packaging) -> list[Path]:
-    return [libraries.library_path(folder, packaging, abi) for abi in ABIS.values()]
+def _libraries(folder: Path, packaging: Packaging) -> dict[str, Path]:
+    return {name: libraries.library_path(folder, packaging, abi) for name, abi in ABIS.items()}

@@ -1,32 +1,49 @@
-"""The AAR, and the files that a Maven repository keeps beside it."""
+"""The AAR, and a Maven repository that holds it."""
 
+import hashlib
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from ldrdeploy.codegen.library import sources
 from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.graph import Graph
-from ldrdeploy.targets.android import classes
+from ldrdeploy.targets.android import bitmaps, classes
 
 _TEXTS = ("AndroidManifest.xml", "proguard.txt")
 
 
-def write(graph: Graph, packaging: Packaging, folder: Path, libraries: list[Path]) -> None:
+def write(graph: Graph, packaging: Packaging, folder: Path, libraries: Mapping[str, Path]) -> None:
+    """`libraries` has the model's library for each architecture."""
     members = {
         **{name: sources.render(f"android/{name}", graph, packaging).encode() for name in _TEXTS},
         "R.txt": b"",
         "classes.jar": zipped(classes.class_files(packaging)),
-        **{_member(library): library.read_bytes() for library in libraries},
     }
+    for architecture, library in libraries.items():
+        members[_member(library)] = library.read_bytes()
+        members[_member(library.with_name(bitmaps.library_name(packaging)))] = bitmaps.build(
+            graph, packaging, architecture
+        )
     aar = _path(folder, packaging)
     aar.write_bytes(zipped(members))
     aar.with_name(f"{aar.stem}-sources.jar").write_bytes(zipped(classes.source_files(packaging)))
     sources.write("android/ldrnet.pom.jinja", graph, packaging, folder)
 
+    copies = {
+        copy: original.read_bytes() for original, copy in _maven_copies(folder, packaging).items()
+    }
+    listing = sources.render("android/maven-metadata.xml.jinja", graph, packaging)
+    copies[_maven_module(folder, packaging) / "maven-metadata.xml"] = listing.encode()
+    for path, data in copies.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        checksum = hashlib.sha1(data, usedforsecurity=False).hexdigest()
+        path.with_name(f"{path.name}.sha1").write_text(checksum, "ascii")
 
-def faults(folder: Path, packaging: Packaging, libraries: list[Path]) -> Iterator[str]:
+
+def faults(folder: Path, packaging: Packaging, libraries: Iterable[Path]) -> Iterator[str]:
     """Describe each fault of the AAR.
 
     Apps load the libraries inside the AAR, so these must equal the ones beside it, which the gate
@@ -46,6 +63,13 @@ def faults(folder: Path, packaging: Packaging, libraries: list[Path]) -> Iterato
     for library in filter(Path.is_file, libraries):
         if members.get(_member(library)) != library.read_bytes():
             yield f"{path.name} does not hold {library.relative_to(folder)} as it is beside it."
+    if (folder / "maven").exists():  # Releases of version 0.1.0 have none.
+        for original, copy in _maven_copies(folder, packaging).items():
+            if (
+                not (original.is_file() and copy.is_file())
+                or copy.read_bytes() != original.read_bytes()
+            ):
+                yield f"The Maven folder does not hold {original.name} as it is beside it."
 
 
 def zipped(members: Mapping[str, bytes]) -> bytes:
@@ -63,6 +87,18 @@ def zipped(members: Mapping[str, bytes]) -> bytes:
 
 def _path(folder: Path, packaging: Packaging) -> Path:
     return folder / f"{packaging.name.lower()}.aar"
+
+
+def _maven_module(folder: Path, packaging: Packaging) -> Path:
+    return folder.joinpath("maven", *packaging.java_package.split("."), packaging.name.lower())
+
+
+def _maven_copies(folder: Path, packaging: Packaging) -> dict[Path, Path]:
+    """The AAR, its POM and its sources, each with its place in the Maven folder."""
+    name, version = packaging.name.lower(), packaging.version
+    place = _maven_module(folder, packaging) / version
+    endings = (".aar", ".pom", "-sources.jar")
+    return {folder / f"{name}{end}": place / f"{name}-{version}{end}" for end in endings}
 
 
 def _member(library: Path) -> str:

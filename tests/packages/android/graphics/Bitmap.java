@@ -3,19 +3,31 @@ package android.graphics;
 import java.nio.Buffer;
 import java.nio.ByteBuffer;
 
-/** A stand-in with the signatures of Android's, and a constructor for tests. */
+/** A stand-in with the signatures of Android's. As there, the pixels are outside the Java heap. */
 public final class Bitmap {
     public enum Config { ARGB_8888, HARDWARE }
 
-    private final byte[] rgba;
+    /** These are for tests and for jnigraphics.c. */
+    public final ByteBuffer rgba;
+    public int locks, timesLocked;
+
     private final int width, height;
     private final Config config;
+    private boolean isMutable, isRecycled;
 
-    public Bitmap(byte[] rgba, int width, int height, Config config) {
+    /** For tests. */
+    public Bitmap(ByteBuffer rgba, int width, int height, Config config) {
         this.rgba = rgba;
         this.width = width;
         this.height = height;
         this.config = config;
+    }
+
+    /** Its rows are padded, as Android allows. */
+    public static Bitmap createBitmap(int width, int height, Config config) {
+        Bitmap bitmap = new Bitmap(ByteBuffer.allocateDirect(4 * (width + 3) * height), width, height, config);
+        bitmap.isMutable = true;
+        return bitmap;
     }
 
     public Config getConfig() { return config; }
@@ -24,18 +36,28 @@ public final class Bitmap {
 
     public int getHeight() { return height; }
 
-    public int getRowBytes() { return rgba.length / height; }
+    public int getRowBytes() { return rgba.capacity() / height; }
 
-    public int getByteCount() { return rgba.length; }
+    public int getByteCount() { return rgba.capacity(); }
+
+    public boolean isMutable() { return isMutable; }
+
+    public boolean isRecycled() { return isRecycled; }
+
+    public void recycle() { isRecycled = true; }
 
     public Bitmap copy(Config config, boolean isMutable) {
         return new Bitmap(rgba, width, height, config);
     }
 
     public void copyPixelsToBuffer(Buffer buffer) {
-        if (config == Config.HARDWARE) {
-            throw new IllegalStateException("pixel access is not supported on HARDWARE bitmaps");
+        if (config == Config.HARDWARE || isRecycled) {
+            throw new IllegalStateException("no pixel access to HARDWARE or recycled bitmaps");
         }
-        ((ByteBuffer) buffer).put(rgba);
+        ((ByteBuffer) buffer).put(rgba.duplicate());
+    }
+
+    public void copyPixelsFromBuffer(Buffer buffer) {
+        rgba.duplicate().put((ByteBuffer) buffer);
     }
 }

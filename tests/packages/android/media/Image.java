@@ -1,5 +1,6 @@
 package android.media;
 
+import android.graphics.Rect;
 import java.nio.ByteBuffer;
 
 /** A stand-in with the signatures of Android's. */
@@ -17,6 +18,8 @@ public abstract class Image implements AutoCloseable {
     public abstract int getWidth();
 
     public abstract int getHeight();
+
+    public Rect getCropRect() { return new Rect(0, 0, getWidth(), getHeight()); }
 
     public abstract Plane[] getPlanes();
 

@@ -1,5 +1,7 @@
 package org.ldrdeploy.ldrnet;
 
+import androidx.annotation.NonNull;
+
 /** The probability of "document" for each cell of a grid that is stretched over the frame. */
 public final class Mask {
     private final int width;
@@ -27,6 +29,7 @@ public final class Mask {
     }
 
     /** A copy of them all, row by row. */
+    @NonNull
     public float[] getProbabilities() {
         return probabilities.clone();
     }

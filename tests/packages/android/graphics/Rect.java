@@ -1,0 +1,13 @@
+package android.graphics;
+
+/** A stand-in with the signatures of Android's. */
+public final class Rect {
+    public int left, top, right, bottom;
+
+    public Rect(int left, int top, int right, int bottom) {
+        this.left = left;
+        this.top = top;
+        this.right = right;
+        this.bottom = bottom;
+    }
+}
