@@ -37,7 +37,7 @@ class Locator:
         refine: bool = True,
     ) -> None:
         self.runner = runner
-        self.size = size
+        self.size = size[0], size[1]
         self.class_heads = tuple(class_heads)
         self.resize = resize
         self.refine = refine

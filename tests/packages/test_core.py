@@ -11,9 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ldrdeploy import geometry
+from ldrdeploy.codegen.isa import X86_64
 from ldrdeploy.codegen.library.camera import Frame
 from ldrdeploy.codegen.library.core import finish_camera_frame, load_core, track
+from ldrdeploy.codegen.library.frames import frame_objects, outline_of_model
 from ldrdeploy.core.errors import InputError
+from ldrdeploy.core.packaging import Packaging
 from ldrdeploy.data.masks import fit_mask
 from tests.data.test_geometry import pixels_off, random_quad, soft_mask
 
@@ -66,6 +69,13 @@ def test_corners_that_are_not_finite_have_no_homography(number):
     assert load_core().homography(corners, (10, 10)) is None
     assert load_core().orientation(corners) in (0, 90, 180, 270)
     assert min(load_core().outline_size(corners)) >= 1
+
+
+@pytest.mark.parametrize("name", ["Basics", "Track"])
+def test_a_model_may_be_named_like_one_of_the_cores_files(name, tmp_path):
+    graph, packaging = outline_of_model((8, 8)), Packaging(name)
+    *_, code = frame_objects(graph, packaging, X86_64, tmp_path, "bilinear", core_only=True)
+    assert f"{name.lower()}_finish".encode() in code.read_bytes()
 
 
 def test_too_few_coordinates_never_reach_the_c_code():

@@ -4,8 +4,6 @@ It is the C of targets/native that every package ships. A release's own library 
 `load_core` builds it alone for this host, for models that run in any other way.
 """
 
-import ctypes
-import threading
 from collections.abc import Sequence
 from ctypes import byref, c_char_p, c_double, c_float, c_int, c_size_t, c_void_p
 from functools import lru_cache, partial
@@ -16,10 +14,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ldrdeploy.codegen.abi import ALIGNMENT, PAGE_BYTES
+from ldrdeploy.codegen.abi import PAGE_BYTES
 from ldrdeploy.codegen.library.camera import Format, Found, Frame, Pixels, camera_planes, refinement
 from ldrdeploy.codegen.library.loader import HOST_MACHINE, MappedLibrary
 from ldrdeploy.codegen.library.objects import Files, compile_once
+from ldrdeploy.codegen.library.runner import Workspaces
 from ldrdeploy.core.cache import Cache
 from ldrdeploy.core.errors import InputError
 from ldrdeploy.core.outputs import Outputs
@@ -57,7 +56,8 @@ class Core:
             name: library.function(f"{prefix}_{name}", *types)
             for name, types in _SIGNATURES.items()
         }
-        self._local = threading.local()
+        self._workspaces = Workspaces()
+        self.workspace_bytes: int = self._functions["frame_workspace_bytes"]()
 
     def prepare(self, frame: Frame) -> Pixels:
         rgb = np.empty((*self._size[::-1], 3), np.uint8)
@@ -126,11 +126,7 @@ class Core:
 
     @property
     def _workspace(self) -> int:
-        if not hasattr(self._local, "memory"):
-            size = self._functions["frame_workspace_bytes"]() + ALIGNMENT
-            self._local.memory = ctypes.create_string_buffer(size)
-        address = ctypes.addressof(self._local.memory)
-        return address + -address % ALIGNMENT
+        return self._workspaces.address(self.workspace_bytes)
 
     def _check(self, name: str, *arguments: object) -> None:
         if status := self._functions[name](*arguments):

@@ -96,13 +96,15 @@ def frame_objects(
         objects[-1].write_bytes(files["frames.o"])
 
     facts = core_facts(pickers, symbols, declared, resize)
-    names = [sources.HEADER, *core_files(graph, resize)]
+    names = core_files(graph, resize)
     if core_only:
         facts["core_only"] = True
     else:
         names.append("native/locate.c")
-    paths = [sources.write(name, graph, packaging, folder, **facts) for name in names]
-    header, *parts = (f'#include "{path.name}"' for path in paths)
+    # The user names the public header, so the other files are kept in a folder of their own.
+    paths = [sources.write(sources.HEADER, graph, packaging, folder, **facts)]
+    paths += [sources.write(name, graph, packaging, folder / "core", **facts) for name in names]
+    header, *parts = (f'#include "{path.relative_to(folder)}"' for path in paths)
     exported = ["#pragma GCC visibility push(default)", header, "#pragma GCC visibility pop"]
     (folder / "core.c").write_text("\n".join([*exported, *parts, ""]), "utf-8")
     code = toolchain.compile_c(Path("core.c"), architecture.triple, folder / "core.o", _FLAGS)

@@ -30,6 +30,17 @@ class _Library(MappedLibrary):
             self.function(self._stop_threads, None)()
 
 
+class Workspaces(threading.local):
+    """Aligned memory for a library to work in, which each Python thread has to itself."""
+
+    def address(self, size: int) -> int:
+        """The calling thread's workspace. It is allocated by the first call, with that `size`."""
+        if not hasattr(self, "_memory"):
+            self._memory = ctypes.create_string_buffer(size + ALIGNMENT)
+        start = ctypes.addressof(self._memory)
+        return start + -start % ALIGNMENT
+
+
 class LibraryRunner:
     """A `Runner`. Each Python thread that calls it gets a workspace of its own."""
 
@@ -50,7 +61,7 @@ class LibraryRunner:
             self.shapes = {"corners": (8,), **({"scores": (scores,)} if scores else {})}
             self._run = self.function("run_threads", c_int, *[c_void_p] * 4, c_int)
         self.workspace_bytes = self.function("threads_workspace_bytes", c_size_t, c_int)(threads)
-        self._local = threading.local()
+        self._workspaces = Workspaces()
 
     @property
     def instruction_set(self) -> str:
@@ -70,10 +81,7 @@ class LibraryRunner:
     @property
     def workspace(self) -> int:
         """The address of the calling thread's workspace."""
-        if not hasattr(self._local, "memory"):
-            self._local.memory = ctypes.create_string_buffer(self.workspace_bytes + ALIGNMENT)
-        address = ctypes.addressof(self._local.memory)
-        return address + -address % ALIGNMENT
+        return self._workspaces.address(self.workspace_bytes)
 
     def __call__(self, rgb: NDArray[np.uint8]) -> Outputs:
         if rgb.shape != (self.height, self.width, 3) or rgb.dtype != np.uint8:
