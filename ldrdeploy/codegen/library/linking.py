@@ -26,6 +26,7 @@ _LINKING = (
         "--hash-style=both",
         "--build-id=sha1",
         "--discard-all",
+        "--eh-frame-hdr",
     ),
     *("-z", f"max-page-size={PAGE_BYTES}", "-z", f"common-page-size={PAGE_BYTES}"),
     *("-z", "relro", "-z", "now", "-z", "noexecstack"),
@@ -51,6 +52,9 @@ def link_library(
         exports = folder / "exports.map"
         exports.write_text(f"{{ global: {prefix}_*; Java_*; JNI_*; local: *; }};", encoding="utf-8")
         options = [*_LINKING, f"--soname={output.name}", f"--version-script={exports}"]
+        if triple.startswith("aarch64"):
+            # This avoids an erratum of the Cortex-A53, as the NDK does.
+            options.append("--fix-cortex-a53-843419")
         if system == "android":
             objects.append(_android_libc(triple, folder))
             options.append("--no-undefined")

@@ -52,7 +52,8 @@ def write_llvm(
     # LLVM drops debug information of an unknown version, and with it TVM's paths.
     text = _DEBUG_VERSION.sub('"Debug Info Version", i32 0', _CONSTRUCTORS.sub("", text))
     # There is no C library to call for a loop that copies or fills.
-    text = text.replace('"target-features"', '"no-builtins" "target-features"')
+    # `uwtable` asks for unwind tables.
+    text = text.replace('"target-features"', 'uwtable "no-builtins" "target-features"')
     text = _VOLATILE.sub(r"load volatile \1, \2, align 1", text)
     if isa.core:
         text = text.replace('"no-builtins"', f'"no-builtins" "tune-cpu"="{isa.core}"')

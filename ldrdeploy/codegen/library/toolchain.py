@@ -11,6 +11,7 @@ from subprocess import PIPE, STDOUT
 import ziglang
 
 from ldrdeploy.core.errors import LdrdeployError
+from ldrdeploy.core.resources import TARGET_SOURCES
 from ldrdeploy.core.tasks import POLL_SECONDS, checkpoint
 
 _log = logging.getLogger(__name__)
@@ -18,6 +19,7 @@ _HOME = Path(ziglang.__file__).parent
 _FREESTANDING = (
     *("-O2", "-fPIC", "-ffreestanding", "-fno-stack-protector", "-fvisibility=hidden"),
     *("-fno-ident", "-nostdlibinc", "-isystem", str(_HOME / "lib" / "include")),
+    "-fasynchronous-unwind-tables",  # For crash reports and profilers.
 )
 
 
@@ -28,6 +30,8 @@ def compile_c(source: Path, triple: str, output: Path, flags: Iterable[str] = ()
     """
     # On arm64, atomics would otherwise call into a compiler's run-time library.
     flags = [*flags, "-mno-outline-atomics"] if triple.startswith("aarch64") else flags
+    if triple.startswith("armv7"):
+        flags = [*flags, "-include", str(TARGET_SOURCES / "native" / "personalities.h")]
     options = [f"--target={triple}", *_FREESTANDING, *flags]
     zig("clang", *options, "-c", source, "-o", output, folder=output.parent)
     return output
