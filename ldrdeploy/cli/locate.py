@@ -43,7 +43,7 @@ def _guide(ctx: click.Context, parameter: click.Parameter, text: str | None) -> 
 @click.option("--every", type=click.IntRange(1), default=1, help="Take every Nth frame of a video.")
 @click.option("--guide", callback=_guide, metavar="X,Y,...", help="Four corners to measure to.")
 @click.option("--track", is_flag=True, help="Smooth each video's corners, and say when steady.")
-@click.option("--no-refine", is_flag=True, help="Do not move the corners onto the frame's edges.")
+@options.no_refine
 @click.option("--json", is_flag=True, expose_value=False, help="Has no effect: it always is.")
 @options.targets
 @options.model

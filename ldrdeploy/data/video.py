@@ -47,11 +47,16 @@ class Video:
         get = self._capture.get
         return int(get(cv2.CAP_PROP_FRAME_WIDTH)), int(get(cv2.CAP_PROP_FRAME_HEIGHT))
 
+    @property
+    def seconds(self) -> float:
+        """The timestamp of the frame that was read last."""
+        return self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+
     def frames(self, step: int = 1) -> Iterator[tuple[int, NDArray[np.uint8]]]:
         """Every `step`th frame, with its position; and then an error, if the file is cut off."""
         get, seconds = self._capture.get, 0.0
         while self._advance():
-            seconds = get(cv2.CAP_PROP_POS_MSEC) / 1000
+            seconds = self.seconds
             if (self.position - 1) % step == 0:
                 yield self.position - 1, self._pixels()
         # With a variable frame rate the stated count is only an estimate. So a video counts as cut

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -48,13 +47,6 @@ def list_inputs(paths: Sequence[Path]) -> list[Path]:
         else:
             raise DataError(f"{path} holds no images or videos.")
     return list(dict.fromkeys(files))
-
-
-class _TimedVideo(Video):
-    @property
-    def seconds(self) -> float:
-        """The timestamp of the frame that was read last."""
-        return self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
 
 
 class _Located(NamedTuple):
@@ -111,7 +103,7 @@ class Batch:
                 yield pool.submit(self._image, file, stem)
                 continue
             try:
-                video = _TimedVideo(file)
+                video = Video(file)
                 for position, rgb in video.frames(self.every):
                     place = {"file": str(file), "frame": position}
                     name = _frame_stem(stem, position)

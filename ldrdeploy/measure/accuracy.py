@@ -135,7 +135,7 @@ class Evaluation:
             found[model.subject] = Refinement(
                 change=scorer.regression(before, after),
                 worse=scorer.documents.mean(worse).value,
-                jitter_tracked=scorer.jitter(_tracked(scorer, after.documents)),
+                jitter_tracked=scorer.jitter(_tracked(scorer, after.documents, self.cache)),
             )
         return found
 
@@ -241,12 +241,13 @@ class Evaluation:
         return list(progress.track(decoded, "Reading frames", len(self.dataset)))
 
 
-def _tracked(scorer: Scorer, corners: Points) -> Points:
+def _tracked(scorer: Scorer, corners: Points, cache: Cache) -> Points:
     """The corners of each clip, in fractions, as the tracker would give them."""
     tracked = corners * scorer.frame_sizes
     for clip in np.split(np.arange(len(corners)), np.flatnonzero(np.diff(scorer.clips)) + 1):
         if len(clip) > 1:
-            tracked[clip] = track(tracked[clip], np.arange(len(clip)) / _FRAMES_A_SECOND)
+            seconds = np.arange(len(clip)) / _FRAMES_A_SECOND
+            tracked[clip] = track(tracked[clip], seconds, cache.enabled)
     return tracked / scorer.frame_sizes
 
 

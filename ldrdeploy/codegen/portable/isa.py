@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ldrdeploy.codegen.isa.contract import Factors, InstructionSet, Picker, halves
+from ldrdeploy.codegen.isa.contract import InstructionSet, Picker, halves
 from ldrdeploy.codegen.tir import Pointer, Value, concatenate, shuffle, tirx
 from ldrdeploy.codegen.tir.value import type_name
 
@@ -16,22 +16,17 @@ class Portable(InstructionSet):
     def pickers(self) -> tuple[Picker, ...]:
         return (PortablePicker(),)
 
-    def registers_needed(self, pixels: int, vectors: int) -> int:
-        return pixels * vectors + vectors + 1
+    def dot(self, total: Value, activations: Value, weights: Value) -> Value:
+        wide = activations.view("uint8").cast("int32") * weights.view("int8").cast("int32")
+        for term in range(4):
+            total += shuffle([wide], range(term, wide.lanes, 4))
+        return total
 
-    def dot(self, running: list[Value], products: Sequence[Factors]) -> list[Value]:
-        (total,) = running
-        for activations, weights in products:
-            wide = activations.view("uint8").cast("int32") * weights.view("int8").cast("int32")
-            for term in range(4):
-                total += shuffle([wide], range(term, wide.lanes, 4))
-        return [total]
+    def narrow32(self, vectors: Sequence[Value], shift: int) -> list[Value]:
+        return [(pair >> shift).clip(-(2**15), 2**15 - 1).cast("int16") for pair in _pairs(vectors)]
 
-    def narrow32(self, first: Value, second: Value, shift: int) -> Value:
-        return (concatenate([first, second]) >> shift).clip(-(2**15), 2**15 - 1).cast("int16")
-
-    def narrow16(self, first: Value, second: Value) -> Value:
-        return concatenate([first, second]).clip(-128, 127).cast("int8")
+    def narrow16(self, vectors: Sequence[Value]) -> list[Value]:
+        return [pair.clip(-128, 127).cast("int8") for pair in _pairs(vectors)]
 
     def scale16(self, values: Value, multipliers: Value) -> Value:
         return _call("scale16", values, multipliers)
@@ -52,6 +47,11 @@ class PortablePicker(Picker):
         )
         total = above + below
         return [total.part(start, 4) for start in range(0, 16, 4)]
+
+
+def _pairs(vectors: Sequence[Value]) -> list[Value]:
+    """Each two neighbours, joined into one vector."""
+    return [concatenate(vectors[start : start + 2]) for start in range(0, len(vectors), 2)]
 
 
 def _call(name: str, *arguments: Value) -> Value:
