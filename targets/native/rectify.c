@@ -23,6 +23,8 @@ struct warp {
     struct rectify_workspace *workspace;
     double matrix[9]; /* From the image's (x, y, 1) to the frame */
     struct warp_box block;
+    uint8_t *pixels; /* Where the block goes in the image */
+    int row_stride;
     int across, down; /* The samples along the sides of each pixel */
 };
 
@@ -220,7 +222,9 @@ static enum tile_outcome sample_tile(const struct warp *warp, struct warp_box sa
     }
     struct rectify_workspace *workspace = warp->workspace;
     kernels->warp_project(in_patch, workspace->tile, samples.width, samples.height, box.width, box.height);
-    kernels->warp_interpolate(workspace->patch, workspace->tile, samples.width, samples.height);
+    const int prefetch_stride = warp->across * warp->down == 1 ? warp->row_stride : 0;
+    kernels->warp_interpolate(workspace->patch, workspace->tile, warp->pixels, samples.width,
+                              samples.height, prefetch_stride);
     return TILE_SAMPLED;
 }
 
@@ -299,12 +303,14 @@ int ldrnet_rectify(const ldrnet_frame *frame, const float *corners, float margin
 
     for (int top = 0; top < height; top += WARP_TILE) {
         for (int left = 0; left < width; left += WARP_TILE) {
-            const struct warp_box block = {left, top, least(width - left, WARP_TILE), least(height - top, WARP_TILE)};
-            warp.block = block;
+            const struct warp_box block = {left, top, least(width - left, WARP_TILE),
+                                           least(height - top, WARP_TILE)};
+            warp.block = block, warp.row_stride = row_stride;
+            warp.pixels = pixels + (size_t)top * (size_t)row_stride + left * bytes;
             render_block(&warp);
             (bytes == 3 ? kernels->warp_copy_4_to_3 : kernels->warp_copy_4_to_4)(
-                warp.workspace->tile, pixels + (size_t)top * (size_t)row_stride + left * bytes,
-                4 * WARP_TILE, row_stride, block.width, block.height, swaps);
+                warp.workspace->tile, warp.pixels, 4 * WARP_TILE, row_stride, block.width,
+                block.height, swaps);
         }
     }
     return LDRNET_OK;

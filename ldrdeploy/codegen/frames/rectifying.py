@@ -134,9 +134,14 @@ def _project(builder: Builder, isa: InstructionSet) -> Any:
 
 
 def _interpolate(builder: Builder, isa: InstructionSet) -> Any:
-    """Replace each position by the bilinear blend of the four pixels around it."""
+    """Replace each position by the bilinear blend of the four pixels around it.
+
+    This loop leaves the memory bus idle, so it also prefetches the part of the caller's `image`
+    that the tile will be copied to.
+    """
     patch, tile = builder.pointer_parameter("patch"), builder.pointer_parameter("tile", True)
-    width, height = map(builder.integer_parameter, ("width", "height"))
+    image = builder.pointer_parameter("image")
+    width, height, image_stride = map(builder.integer_parameter, ("width", "height", "stride"))
     lanes = isa.lanes
 
     def blend(first: Value, second: Value, weights: Value) -> Value:
@@ -145,6 +150,7 @@ def _interpolate(builder: Builder, isa: InstructionSet) -> Any:
     for row in builder.loop(0, height):
         for column in builder.loop(0, width, lanes):
             cells = tile + row * _TILE_ROW_BYTES + column * 4
+            (_step(image, row, image_stride) + column * 4).prefetch(level=2)
             pixels = [patch + Index.of((cells + 4 * at).load("uint16")) for at in range(lanes)]
             positions = cells.load("uint8", 4 * lanes)
             right, down = (_weights(positions, byte) for byte in (2, 3))
