@@ -13,6 +13,7 @@ from ldrdeploy.codegen.library import toolchain
 from ldrdeploy.codegen.library.loader import HOST_MACHINE, MappedLibrary
 from ldrdeploy.codegen.library.objects import compile_llvm, write_llvm
 from ldrdeploy.codegen.tir import Builder, Index, Value
+from ldrdeploy.graph.int16_sums import GROUP_WORDS
 
 _TURNS = 8_000
 
@@ -21,14 +22,19 @@ def peak_loop(instruction_set: str, folder: Path) -> tuple[Callable[[], None], i
     """A function to time, and the multiply-adds that it does."""
     architecture = ARCHITECTURES[HOST_MACHINE]
     (isa,) = (isa for isa in architecture.instruction_sets if isa.name == instruction_set)
-    chains, builder = isa.registers * 3 // 4, Builder(architecture.index_type)
+    # Without a dot product, the fastest kernels add this many in 16 bits before they widen them.
+    group = 1 if isa.has_dot_product else max(GROUP_WORDS)
+    chains, builder = isa.registers * 3 // 4 + 1 - group, Builder(architecture.index_type)
     data = builder.pointer_parameter("data", writable=True)
-    slots = [data + number * isa.vector_bytes for number in range(chains + 1)]
-    weights = slots.pop().load("int8", isa.vector_bytes)
+    slots = [data + number * isa.vector_bytes for number in range(chains + group)]
+    weights = [slots.pop().load("int8", isa.vector_bytes) for _ in range(group)]
 
     def turn(_: Index, sums: list[Value]) -> list[Value]:
         """Each sum is its own activations, so that no product can be moved out of the loop."""
-        return [isa.dot([total], [(total.view("int8"), weights)])[0] for total in sums]
+        return [
+            isa.add_products(total, [(total.view("int8"), one) for one in weights], group > 1)
+            for total in sums
+        ]
 
     sums = builder.fold(_TURNS, [slot.load("int32", isa.lanes) for slot in slots], turn)
     for slot, total in zip(slots, sums, strict=True):
@@ -40,7 +46,9 @@ def peak_loop(instruction_set: str, folder: Path) -> tuple[Callable[[], None], i
         "-shared", "-z", pages, compile_llvm(source, architecture), "-o", folder / "peak"
     )
     function = MappedLibrary(folder / "peak").function("peak", None, ctypes.c_void_p)
-    memory = np.random.default_rng(0).integers(0, 256, (chains + 1) * isa.vector_bytes, np.uint8)
+    memory = np.random.default_rng(0).integers(
+        0, 256, (chains + group) * isa.vector_bytes, np.uint8
+    )
     return partial(
         function, memory.ctypes.data_as(ctypes.c_void_p)
-    ), _TURNS * chains * isa.vector_bytes
+    ), _TURNS * chains * group * isa.vector_bytes
