@@ -12,7 +12,9 @@ _JAVA_KEYWORDS = re.compile(
     "|switch|synchronized|this|throw|throws|transient|true|try|void|volatile|while"
 )
 _TAKEN = {
-    "a class of the Java or Swift API": "document|documentlocator|frame|mask|modelinfo",
+    "a class of the Java or Swift API": (
+        "document|documentanalyzer|documentlocator|frame|mask|modelinfo|tracker"
+    ),
     "a system library or header": (
         "c|m|z|dl|rt|log|android|java|jni|pthread|math|string|time|features|stddef|stdint|stdio"
         "|stdlib|planes|sampling|frame_kernels"

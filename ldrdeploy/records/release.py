@@ -77,7 +77,8 @@ class Release:
         return {name: files[name] for name in files if name.startswith(f"{target}/")}
 
     def size(self, target: str) -> int:
-        return sum(file.bytes for file in self.files(target).values())
+        """The bytes of a target's files. Copies, as in Android's Maven folder, count once."""
+        return sum({file.sha256: file.bytes for file in self.files(target).values()}.values())
 
     def fingerprint(self, *targets: str) -> str:
         """A hash of the artifacts of `targets`, by default of all."""

@@ -42,6 +42,9 @@ static int plane_from(struct plane *plane, const ldrnet_frame *frame, int number
     if (pixel_stride < bytes || row_stride < row_bytes || row_stride > INT32_MAX)
         return LDRNET_BAD_STRIDE;
     if (given->size < (uint64_t)((height - 1) * row_stride + row_bytes)) return LDRNET_SHORT_PLANE;
+    /* Without a stride, only the size tells rounded-down rows from a rounded-up plane that is cut short. */
+    const int stride_is_guessed = shift && !rounding && frame->width % 2 && !given->row_stride;
+    if (stride_is_guessed && given->size > (uint64_t)(height * row_stride)) return LDRNET_SHORT_PLANE;
 
     plane->data = given->data, plane->shift = shift, plane->channels = channels;
     plane->row_stride = (size_t)row_stride, plane->pixel_stride = (int)pixel_stride;

@@ -164,6 +164,14 @@ def test_chroma_of_an_odd_frame_may_be_rounded_down(commands):
     np.testing.assert_array_equal(image, up.expected((99, 7), "nearest"))
 
 
+@pytest.mark.parametrize(("size", "accepted"), [(49 * 3, True), (50 * 4 - 1, False)])
+def test_a_plane_that_is_cut_short_is_not_taken_for_a_rounded_down_one(commands, size, accepted):
+    planes = [[0, 0, 99 * 7, 0, 1], [1, 0, size, 0, 1], [2, 0, size, 0, 1]]
+    layout = Layout(Format.YUV_FULL, 99, 7, 0, [bytes(99 * 7), bytes(size), bytes(size)], planes)
+    status, _ = rectify(commands, layout, SQUARE * (99, 7), (99, 7))
+    assert (status == 0) == accepted
+
+
 def test_only_what_lies_outside_the_frame_is_black(commands):
     white = packed(np.full((20, 30, 3), 255, np.uint8))
     _, image = rectify(commands, white, SQUARE * (30, 20), (180, 120), margin=0.25)
