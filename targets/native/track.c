@@ -5,12 +5,12 @@
  * how far the measurements have drifted from the outline with how much they jump about. */
 
 /* Times are in seconds, and distances are shares of the document's diagonal. */
-#define LONGEST_MEAN 1.2   /* The time that the outline of a still document is averaged over */
-#define FAST_DRIFT 0.07    /* The time over which movement of the whole document is noticed */
-#define SLOW_DRIFT 0.3     /* The same for a single corner, as when a finger leaves it */
+#define LONGEST_MEAN 1.2 /* The time that the outline of a still document is averaged over */
+#define FAST_DRIFT 0.07  /* The time over which movement of the whole document is noticed */
+#define SLOW_DRIFT 0.3   /* The same for a single corner, as when a finger leaves it */
 #define NOISE_MEMORY 0.5
-#define LONGEST_LOSS 0.25  /* A document that is unseen for longer has left. */
-#define LONGEST_GAP 1.0    /* Frames that are farther apart do not belong together. */
+#define LONGEST_LOSS 0.25 /* A document that is unseen for longer has left. */
+#define LONGEST_GAP 1.0   /* Frames that are farther apart do not belong together. */
 #define USUAL_INTERVAL (1.0 / 30)
 #define STEADY_TIME 0.5
 #define STEADY_RADIUS 0.0075
@@ -24,8 +24,8 @@ struct track {
     double outline[8], measured[8];
     double change[8]; /* From the measurement before the last one to the last, per second */
     double fast_drift[8], slow_drift[8];
-    double noise[4];  /* The variance of each corner's measurements */
-    double averaged;  /* The time that the outline now covers */
+    double noise[4];              /* The variance of each corner's measurements */
+    double averaged;              /* The time that the outline now covers */
     double anchor[8], still_time; /* Where the outline came to rest, and for how long */
     double unseen_time, confidence, class_index;
     double own_order_time, other_order, other_order_time; /* See `follow_order`. */
@@ -44,13 +44,15 @@ static inline double weight_in_mean(double interval, double memory) {
 static double farthest_corner(const double *first, const double *second) {
     double farthest = 0;
     for (int at = 0; at < 8; at += 2)
-        farthest = larger(farthest, length_of(first[at] - second[at], first[at + 1] - second[at + 1]));
+        farthest =
+            larger(farthest, length_of(first[at] - second[at], first[at + 1] - second[at + 1]));
     return farthest;
 }
 
 static double outline_diagonal(const double *outline) {
     return (length_of(outline[4] - outline[0], outline[5] - outline[1]) +
-            length_of(outline[6] - outline[2], outline[7] - outline[3])) / 2;
+            length_of(outline[6] - outline[2], outline[7] - outline[3])) /
+           2;
 }
 
 static int is_trackable(const ldrnet_document *document) {
@@ -82,12 +84,14 @@ static int match_corners(const struct track *track, const float *corners, double
     for (int order = 0; order < 8; order++) {
         double sum = 0;
         for (int at = 0; at < 8; at++) {
-            const double gap = corners[2 * corner_in_order(order, at / 2) + at % 2] - track->outline[at];
+            const double gap =
+                corners[2 * corner_in_order(order, at / 2) + at % 2] - track->outline[at];
             sum += gap * gap;
         }
         if (!order || sum < best_sum) best = order, best_sum = sum;
     }
-    for (int at = 0; at < 8; at++) matched[at] = corners[2 * corner_in_order(best, at / 2) + at % 2];
+    for (int at = 0; at < 8; at++)
+        matched[at] = corners[2 * corner_in_order(best, at / 2) + at % 2];
     return best;
 }
 
@@ -111,15 +115,19 @@ static void observe(struct track *track, const double *measured, double elapsed)
     for (int corner = 0; corner < 4; corner++) {
         double surprise[2];
         for (int axis = 0, at = 2 * corner; axis < 2; axis++, at++) {
-            const double moved = measured[at] - track->measured[at], gap = measured[at] - track->outline[at];
+            const double moved = measured[at] - track->measured[at],
+                         gap = measured[at] - track->outline[at];
             surprise[axis] = moved - track->change[at] * elapsed;
             track->change[at] = moved / elapsed, track->measured[at] = measured[at];
-            track->fast_drift[at] += weight_in_mean(elapsed, FAST_DRIFT) * (gap - track->fast_drift[at]);
-            track->slow_drift[at] += weight_in_mean(elapsed, SLOW_DRIFT) * (gap - track->slow_drift[at]);
+            track->fast_drift[at] +=
+                weight_in_mean(elapsed, FAST_DRIFT) * (gap - track->fast_drift[at]);
+            track->slow_drift[at] +=
+                weight_in_mean(elapsed, SLOW_DRIFT) * (gap - track->slow_drift[at]);
         }
         /* Even motion is no surprise, and noise gives one of six times its own variance. */
         const double variance = squared_length(surprise) / 6 + least_noise * least_noise;
-        track->noise[corner] += weight_in_mean(elapsed, NOISE_MEMORY) * (variance - track->noise[corner]);
+        track->noise[corner] +=
+            weight_in_mean(elapsed, NOISE_MEMORY) * (variance - track->noise[corner]);
     }
 }
 
@@ -162,12 +170,14 @@ static int is_steady(struct track *track, double interval) {
 }
 
 /* Takes in a frame's document, and returns whether it is steady. */
-static int track_seen(struct track *track, ldrnet_document *document, double interval, double step) {
+static int track_seen(struct track *track, ldrnet_document *document, double interval,
+                      double step) {
     int steady = 0;
     if (track->is_active) {
         double measured[8];
         const int order = match_corners(track, document->corners, measured);
-        const double jump = farthest_corner(measured, track->outline) / outline_diagonal(track->outline);
+        const double jump =
+            farthest_corner(measured, track->outline) / outline_diagonal(track->outline);
         track->is_active = jump <= LONGEST_JUMP && !follow_order(track, order, step);
         if (track->is_active) {
             reorder_certainty(document->certainty, order);
@@ -191,7 +201,8 @@ static void track_unseen(struct track *track, ldrnet_document *document, double 
         return;
     }
     track->unseen_time += step;
-    document->confidence = (float)track->confidence, document->class_index = (int)track->class_index;
+    document->confidence = (float)track->confidence,
+    document->class_index = (int)track->class_index;
     const double moving = movement(track);
     for (int at = 0; at < 8; at++) track->outline[at] += moving * track->change[at] * step;
 }
@@ -209,7 +220,8 @@ int ldrnet_track(ldrnet_tracker *tracker, double seconds, ldrnet_document *docum
     int is_ready = 0;
     if (is_trackable(document)) is_ready = track_seen(track, document, interval, step);
     else track_unseen(track, document, step);
-    for (int at = 0; document->present && at < 8; at++) document->corners[at] = (float)track->outline[at];
+    for (int at = 0; document->present && at < 8; at++)
+        document->corners[at] = (float)track->outline[at];
     if (steady) *steady = is_ready;
     return LDRNET_OK;
 }

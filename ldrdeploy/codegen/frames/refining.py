@@ -5,7 +5,7 @@ that cross the side, with the model's line in the middle. Y, U and V each have s
 
     frame --read_profile--> samples --differentiate--> gradients --trace_edge--> an edge's points
                                            |
-                                           +--> votes --search_lines--> the strongest lines
+                                           +--> votes --search--> the strongest lines
 
 The stations form SEGMENTS equal groups. An edge has to keep its sign only within a segment, since
 a page can be lighter than its background at one end and darker at the other.
@@ -27,11 +27,32 @@ TILT_BITS = 6
 VOTE_MARGIN = 32
 """The zeros between rows of votes, which a tilted line reads where it leaves the strip."""
 PROFILE_SAMPLES = 16
+MOST_EDGES = 4
+"""The number of edges that are considered for each side."""
+
+CUES = (
+    "CONSTANT",
+    # Where the edge lies, from the model's side.
+    *("NEAR_DISTANCE", "DISTANCE", "SHARE_OF_WIDTH", "TILT", "OUTWARD"),
+    # How complete and how straight it is.
+    *("SUPPORT", "WEAKEST_END", "SCATTER", "CURLED", "STRENGTH", "RANK"),
+    # What lies on either hand of it.
+    *("CONTRAST", "LIGHTER_INSIDE", "COLOUR", "SHARPNESS"),
+    *("INSIDE_UNLIKE_PAPER", "OUTSIDE_UNLIKE_PAPER", "BUSY_INSIDE", "BUSY_OUTSIDE"),
+    *("SHADED_INSIDE", "SHADOW_OUTSIDE"),
+    # The other edges of the same side.
+    *("RIVAL_OUTSIDE", "RIVAL_INSIDE"),
+    # How it goes with the other sides.
+    *("NEIGHBOURS_ARRIVE", "NEIGHBOURS_GO_ON", "OTHERS_DISTANCE", "OTHERS_SUPPORT"),
+    *("INSIDE_UNLIKE_OTHERS", "OUTSIDE_UNLIKE_OTHERS"),
+)
+"""What refine.c measures to tell a document's edge from print, shadows and clutter."""
 
 _SEGMENT_STATIONS = STATIONS // SEGMENTS
 _TILT_STEP = 4
 """A segment is a quarter of a line, so every fourth tilt is enough for it."""
 _SEGMENT_TILTS = 2 * STEEPEST_TILT // _TILT_STEP + 1
+_ARC_TILTS = range(-15, 16, 3)
 _VOTE_ROW = STRIP_SAMPLES + VOTE_MARGIN
 _STRIP = STATIONS * STRIP_SAMPLES
 _TRACE_WEIGHTS = (2, 3, 4, 5, 4, 3, 2, 0)
@@ -46,6 +67,9 @@ CONSTANTS: dict[str, int] = {
     "TILT_BITS": TILT_BITS,
     "VOTE_MARGIN": VOTE_MARGIN,
     "PROFILE_SAMPLES": PROFILE_SAMPLES,
+    "MOST_EDGES": MOST_EDGES,
+    "CUE_COUNT": len(CUES),
+    **{f"CUE_{name}": number for number, name in enumerate(CUES)},
 }
 """Numbers that the C code shares with these kernels. Each becomes an enumerator of its name."""
 
@@ -60,7 +84,8 @@ def functions(new_builder: Callable[[], Builder], picker: Picker) -> dict[str, A
         "differentiate": differentiate(new_builder(), width // 2),
         "vote": vote(new_builder(), width // 2),
         "sum_segments": sum_segments(new_builder(), width),
-        "search_lines": search_lines(new_builder(), width // 2),
+        "search_lines": search(new_builder(), width // 2, arcs=False),
+        "search_arcs": search(new_builder(), width // 2, arcs=True),
         "sum_profiles": sum_profiles(new_builder()),
         "trace_edge": trace_edge(new_builder()),
     }
@@ -156,30 +181,39 @@ def sum_segments(builder: Builder, lanes: int) -> Any:
     return builder.function()
 
 
-def search_lines(builder: Builder, lanes: int) -> Any:
-    """For each place in the middle of the strip, find the strongest line through it.
+def search(builder: Builder, lanes: int, arcs: bool) -> Any:
+    """For each place across the strip, find the strongest line that lies there on average.
 
     Each sample of tilt takes `falloff` 1024ths off a line's strength. A result has the strength in
-    its high bits, and the tilt plus STEEPEST_TILT in its low TILT_BITS.
+    its high bits, and the tilt plus STEEPEST_TILT in its low TILT_BITS. With `arcs`, the lines are
+    bent, so that their ends lie `bow` samples farther on, and fewer tilts are tried.
     """
     sums, lines = builder.pointer_parameter("sums"), builder.pointer_parameter("lines", True)
     falloff = builder.integer_parameter("falloff").value(builder)
+    bow = builder.integer_parameter("bow") if arcs else Index()
+    tilts = _ARC_TILTS if arcs else range(-STEEPEST_TILT, STEEPEST_TILT + 1)
 
-    def stronger(start: Index, number: Index, best: list[Value]) -> list[Value]:
-        tilt = number - STEEPEST_TILT
-        rows = sums + (number + _TILT_STEP // 2) // _TILT_STEP * (SEGMENTS * _VOTE_ROW) + start
-        parts = []
+    def stronger(number: Index, best: list[Value]) -> list[Value]:
+        tilt, rows = number * tilts.step + tilts.start, []
         for segment in range(SEGMENTS):
-            shift = _shift(tilt, (segment - (SEGMENTS - 1) / 2) * _SEGMENT_STATIONS)
-            parts.append((rows + segment * _VOTE_ROW + shift).load("uint8", lanes).cast("uint16"))
+            along = 2 * segment + 1 - SEGMENTS  # In quarters of the way from the middle to an end.
+            own_tilt = (tilt * 2 + bow * along + 2 * STEEPEST_TILT + _TILT_STEP).maximum(0)
+            nearest = (own_tilt // (2 * _TILT_STEP)).minimum(_SEGMENT_TILTS - 1)
+            shift = _shift(tilt * along + bow * (1 if abs(along) > 1 else -1), STATIONS / 8)
+            rows.append(sums + (nearest * SEGMENTS + segment) * _VOTE_ROW + shift)
         penalty = _magnitude(tilt.value(builder)) * falloff >> 10 - TILT_BITS
         weight = (penalty.like(1 << TILT_BITS) - penalty).maximum(0).cast("uint16")
-        strength = sum(parts[1:], parts[0]) * weight & 0x10000 - (1 << TILT_BITS)
-        return [best[0].maximum(strength | number.value(builder).cast("uint16"))]
+        label = (tilt + STEEPEST_TILT).value(builder).cast("uint16")
+        results = []
+        for start, so_far in zip(starts, best, strict=True):
+            parts = [(row + start).load("uint8", lanes).cast("uint16") for row in rows]
+            strength = sum(parts[1:], parts[0]) * weight & 0x10000 - (1 << TILT_BITS)
+            results.append(so_far.maximum(strength | label))
+        return results
 
-    for start in builder.loop(0, STRIP_SAMPLES, lanes):
-        none = [builder.constant(0, "uint16", lanes)]
-        (best,) = builder.fold(2 * STEEPEST_TILT + 1, none, partial(stronger, start))
+    starts = range(0, STRIP_SAMPLES, lanes)
+    none = [builder.constant(0, "uint16", lanes)] * len(starts)
+    for start, best in zip(starts, builder.fold(len(tilts), none, stronger), strict=True):
         (lines + start * 2).store(best)
     return builder.function()
 

@@ -35,7 +35,7 @@ def core_files(graph: Graph, resize: str) -> list[str]:
     """
     names = [
         *("basics.h", "frame_kernels.h.jinja", "planes.h", "geometry.c"),
-        *("refine.c", "track.c", "rectify.c"),
+        *("edge_weights.h", "refine.c", "track.c", "rectify.c"),
         *(["masks.c"] if "mask" in graph.outputs else []),
         *("resizing.h", "filtering.h" if resize in FILTERS else "sampling.h", "frames.c"),
         "finish.c",
