@@ -13,7 +13,8 @@ _JAVA_KEYWORDS = re.compile(
 )
 _TAKEN = {
     "a class of the Java or Swift API": (
-        "document|documentanalyzer|documentlocator|frame|mask|modelinfo|tracker"
+        "document|documentanalyzer|documentlocator|documenttracker|frame|locateddocument"
+        "|locatorerror|mask|modelinfo|modelvariant|tracker"
     ),
     "a system library or header": (
         "c|m|z|dl|rt|log|android|java|jni|pthread|math|string|time|features|stddef|stdint|stdio"
@@ -21,7 +22,7 @@ _TAKEN = {
     ),
     "a Swift keyword or module": (
         "any|func|guard|in|init|is|let|nil|protocol|self|struct|type|var"
-        "|coreml|corevideo|foundation|imageio|swift|vision"
+        "|coregraphics|coreml|corevideo|foundation|imageio|swift|vision"
     ),
     "a Java keyword": _JAVA_KEYWORDS.pattern,
 }
