@@ -19,7 +19,7 @@ import numpy as np
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from benchmarks import peers, workload
+from benchmarks import older_cpu, peers, workload
 from benchmarks.timing import interleave, ratio, table
 from ldrdeploy.cli import options
 from ldrdeploy.codegen.isa import AARCH64, ARMV7, InstructionSet
@@ -59,7 +59,7 @@ PILLOW = {"pillow-bilinear": Image.Resampling.BILINEAR, "pillow-bicubic": Image.
 @click.option("--rounds", type=click.IntRange(1), default=60, show_default=True)
 @click.option("--filters", is_flag=True, help="Time only the resizing, by every --resize method.")
 @click.option("--arm", is_flag=True, help="Count ARM instructions under QEMU, and time nothing.")
-@click.option("--instruction-set", help="Time this one, in place of the fastest.")
+@older_cpu.option
 def main(
     models: tuple[str, ...],
     model_options: ModelOptions,
@@ -68,6 +68,7 @@ def main(
     arm: bool,
     instruction_set: str | None,
 ) -> None:
+    older_cpu.hold_to(instruction_set)
     cv2.setNumThreads(1)
     photo = cv2.resize(scene(np.random.default_rng(0)).rgb, (1920, 1080))
     for work in workload.each(models, model_options):
