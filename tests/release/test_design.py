@@ -2,6 +2,7 @@
 
 import _thread
 import re
+import signal
 import threading
 import time
 from pathlib import Path
@@ -82,7 +83,11 @@ def test_leaving_a_pool_by_an_error_stops_its_jobs_and_theirs():
     assert set(threading.enumerate()) <= before
 
 
-def test_an_interrupted_release_leaves_no_thread_and_no_file(project):
+def test_an_interrupted_release_leaves_no_thread_and_no_file(project, request):
+    # A shell starts its background jobs with Ctrl-C ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     def press_control_c():
         while not any(project.glob(".release.partial-*/new/graphs/linux*")):
             time.sleep(0.005)

@@ -29,7 +29,8 @@ def test_a_regression_shows_its_frames_and_the_baselines_row(project):
     write_model(project / "model.onnx", seed=1)
     printed = run(f"{QUICK} --baseline release --out worse --csv frames.csv", 1).stdout
     manifest = ldrdeploy.Release.open("worse").manifest
-    (failed,) = [check for check in manifest.verdict.problems if check.gate == "max-regression"]
+    failed, refined = [one for one in manifest.verdict.problems if one.gate == "max-regression"]
+    assert (failed.subject, refined.subject) == ("openvino/int8", "openvino/int8 refined")
     scores = {(row["subject"], row["frame"]): float(row["jaccard"]) for row in rows("frames.csv")}
     lost = {
         frame: scores["baseline of openvino/int8", frame] - score
@@ -53,7 +54,10 @@ def test_a_regression_shows_its_frames_and_the_baselines_row(project):
 def test_a_target_that_the_baseline_lacks_is_held_to_its_float_model(project):
     run(f"{QUICK} --out earlier")
     manifest = run_json(f"{RELEASE} --target openvino --target linux --baseline earlier --out now")
-    assert set(manifest["regressions"]) == {"openvino/int8", "linux/int8", "linux/int8 camera"}
+    assert set(manifest["regressions"]) == {
+        *("openvino/int8", "openvino/int8 refined"),
+        *("linux/int8", "linux/int8 camera", "linux/int8 refined"),
+    }
 
 
 def test_evaluate_writes_every_frames_figures(project):
